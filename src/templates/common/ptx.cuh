@@ -1,0 +1,238 @@
+#pragma once
+
+// All inline PTX. Each function has a plain C++ twin, which serves the host tests and the
+// architectures that lack the instruction.
+
+#include "common/types.cuh"
+
+#ifdef __CUDA_ARCH__
+#define SHAPEJIT_SM __CUDA_ARCH__
+#else
+#define SHAPEJIT_SM 0
+#endif
+
+namespace shapejit::device {
+
+template <class To, class From>
+SHAPEJIT_DEVICE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+SHAPEJIT_DEVICE f32 to_f32(f16 value) {
+#if SHAPEJIT_SM
+  f32 result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value.bits));
+  return result;
+#else
+  return static_cast<f32>(bit_cast<_Float16>(value));
+#endif
+}
+
+SHAPEJIT_DEVICE f32 to_f32(bf16 value) { return bit_cast<f32>(u32{value.bits} << 16); }
+
+/// Rounds to the nearest f16 or bf16, ties to even.
+template <class Half>
+SHAPEJIT_DEVICE Half to_half(f32 value) {
+  Half result;
+  if constexpr (is_same<Half, f16>) {
+#if SHAPEJIT_SM
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+#else
+    result = bit_cast<f16>(static_cast<_Float16>(value));
+#endif
+  } else {
+#if SHAPEJIT_SM >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+#else
+    const u32 bits = bit_cast<u32>(value);
+    result.bits = value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+  }
+  return result;
+}
+
+// A pair is two halves in one word, the first in the low bits.
+
+template <class Half>
+SHAPEJIT_DEVICE f32 from_pair(u32 pair, int index) {
+  if constexpr (is_same<Half, bf16>) {
+    return bit_cast<f32>(index == 0 ? pair << 16 : pair & 0xffff0000U);
+  } else {
+    return to_f32(Half{static_cast<u16>(pair >> 16 * index)});
+  }
+}
+
+template <class Half>
+SHAPEJIT_DEVICE u32 to_pair(f32 first, f32 second) {
+#if SHAPEJIT_SM >= 800
+  u32 pair;
+  if constexpr (is_same<Half, f16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  }
+  return pair;
+#else
+  return to_half<Half>(first).bits | u32{to_half<Half>(second).bits} << 16;
+#endif
+}
+
+/// The larger value, with +0 above -0. A NaN wins if `KeepNan`, and else loses.
+template <bool KeepNan, class T>
+SHAPEJIT_DEVICE T maximum(T left, T right) {
+  if constexpr (!is_float<T>) {
+    return left < right ? right : left;
+  } else {
+#if SHAPEJIT_SM >= 800
+    if constexpr (KeepNan && is_same<T, f32>) {
+      asm("max.NaN.f32 %0, %0, %1;" : "+f"(left) : "f"(right));
+      return left;
+    }
+#endif
+    if (KeepNan && (left != left || right != right)) return left + right;
+#if SHAPEJIT_SM
+    return is_same<T, f32> ? fmaxf(left, right) : fmax(f64{left}, f64{right});
+#else
+    if (left == right) return __builtin_signbit(left) ? right : left;
+    return left < right || left != left ? right : left;
+#endif
+  }
+}
+
+/// The smaller value, with -0 below +0. A NaN wins if `KeepNan`, and else loses.
+template <bool KeepNan, class T>
+SHAPEJIT_DEVICE T minimum(T left, T right) {
+  if constexpr (is_float<T>) {
+    return -maximum<KeepNan>(-left, -right);
+  } else {
+    return right < left ? right : left;
+  }
+}
+
+#define SHAPEJIT_PAIR_ASM(f16_form, bf16_form)                             \
+  u32 result;                                                              \
+  if constexpr (is_same<Half, f16>) {                                      \
+    asm(f16_form " %0, %1, %2;" : "=r"(result) : "r"(left), "r"(right));   \
+  } else {                                                                 \
+    asm(bf16_form " %0, %1, %2;" : "=r"(result) : "r"(left), "r"(right));  \
+  }                                                                        \
+  return result
+
+/// `maximum` of each half of two pairs.
+template <bool KeepNan, class Half>
+SHAPEJIT_DEVICE u32 pair_maximum(u32 left, u32 right) {
+#if SHAPEJIT_SM >= 800
+  if constexpr (KeepNan) {
+    SHAPEJIT_PAIR_ASM("max.NaN.f16x2", "max.NaN.bf16x2");
+  } else {
+    SHAPEJIT_PAIR_ASM("max.f16x2", "max.bf16x2");
+  }
+#else
+  return to_pair<Half>(maximum<KeepNan>(from_pair<Half>(left, 0), from_pair<Half>(right, 0)),
+                       maximum<KeepNan>(from_pair<Half>(left, 1), from_pair<Half>(right, 1)));
+#endif
+}
+
+/// `minimum` of each half of two pairs.
+template <bool KeepNan, class Half>
+SHAPEJIT_DEVICE u32 pair_minimum(u32 left, u32 right) {
+#if SHAPEJIT_SM >= 800
+  if constexpr (KeepNan) {
+    SHAPEJIT_PAIR_ASM("min.NaN.f16x2", "min.NaN.bf16x2");
+  } else {
+    SHAPEJIT_PAIR_ASM("min.f16x2", "min.bf16x2");
+  }
+#else
+  constexpr u32 signs = 0x80008000U;
+  return pair_maximum<KeepNan, Half>(left ^ signs, right ^ signs) ^ signs;
+#endif
+}
+
+/// All ones in each half where the pairs are equal. The zeros are equal; NaN equals nothing.
+template <class Half>
+SHAPEJIT_DEVICE u32 pair_equal(u32 left, u32 right) {
+#if SHAPEJIT_SM >= 900
+  SHAPEJIT_PAIR_ASM("set.eq.u32.f16x2", "set.eq.u32.bf16x2");
+#else
+#if SHAPEJIT_SM
+  if constexpr (is_same<Half, f16>) {
+    SHAPEJIT_PAIR_ASM("set.eq.u32.f16x2", "");
+  }
+#endif
+  return (from_pair<Half>(left, 0) == from_pair<Half>(right, 0) ? 0xffffU : 0U) |
+         (from_pair<Half>(left, 1) == from_pair<Half>(right, 1) ? 0xffff0000U : 0U);
+#endif
+}
+
+#undef SHAPEJIT_PAIR_ASM
+
+/// `base` to a positive power, for a base from 0 to 1. In f32 its error is near 2^-22 times the
+/// larger of 1 and the exponent.
+SHAPEJIT_DEVICE f32 unit_power(f32 base, f32 exponent) {
+#if SHAPEJIT_SM
+  asm("lg2.approx.f32 %0, %0;" : "+f"(base));
+  base *= exponent;
+  asm("ex2.approx.f32 %0, %0;" : "+f"(base));
+  return base;
+#else
+  return powf(base, exponent);
+#endif
+}
+
+SHAPEJIT_DEVICE f64 unit_power(f64 base, f64 exponent) { return pow(base, exponent); }
+
+/// The block's dynamic shared memory, aligned to 16 bytes.
+SHAPEJIT_DEVICE u8* shared_memory() {
+#if SHAPEJIT_SM
+  extern __shared__ __attribute__((aligned(16))) u8 dynamic_shared_memory[];
+  return dynamic_shared_memory;
+#else
+  return shapejit_host_shared_memory();
+#endif
+}
+
+/// Starts to copy 16 aligned bytes from global to shared memory.
+SHAPEJIT_DEVICE void copy_async(void* shared, const void* global) {
+#if SHAPEJIT_SM >= 800
+  const auto address = static_cast<u32>(__cvta_generic_to_shared(shared));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global) : "memory");
+#else
+  struct alignas(16) Chunk {
+    u32 words[4];
+  };
+  *static_cast<Chunk*>(shared) = *static_cast<const Chunk*>(global);
+#endif
+}
+
+/// Waits for this thread's `copy_async` calls. Other threads see the bytes after a barrier.
+SHAPEJIT_DEVICE void wait_for_copies() {
+#if SHAPEJIT_SM >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+/// Asks for the line at `global` to be brought into the L2.
+SHAPEJIT_DEVICE void prefetch([[maybe_unused]] const void* global) {
+#if SHAPEJIT_SM
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+#endif
+}
+
+/// In a kernel launched with `overlap`: waits until the kernel before it has finished.
+SHAPEJIT_DEVICE void wait_for_previous_kernel() {
+#if SHAPEJIT_SM >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Lets a following kernel that was launched with `overlap` take its place on the GPU.
+SHAPEJIT_DEVICE void admit_next_kernel() {
+#if SHAPEJIT_SM >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+}  // namespace shapejit::device
