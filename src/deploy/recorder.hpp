@@ -1,0 +1,28 @@
+#pragma once
+
+#include <shapejit/problem.hpp>
+
+#include <mutex>
+#include <string>
+#include <unordered_set>
+
+namespace shapejit::deploy {
+
+/// Keeps a manifest of the problems that programs planned. Any number of threads and processes
+/// may record to one file, which is a whole manifest at every moment.
+class Recorder {
+ public:
+  /// Touches no file. A relative path is fixed against the current folder.
+  explicit Recorder(const std::string& path);
+
+  /// Adds the problem unless the file has it. Throws an Error, and leaves the file as it was, if
+  /// that cannot be written or is no manifest.
+  void add(const Problem& problem);
+
+ private:
+  std::string path_;
+  std::mutex mutex_;
+  std::unordered_set<Problem> recorded_;
+};
+
+}  // namespace shapejit::deploy
