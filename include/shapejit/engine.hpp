@@ -1,9 +1,14 @@
 #pragma once
 
+#include <shapejit/options.hpp>
 #include <shapejit/plan.hpp>
 #include <shapejit/problem.hpp>
+#include <shapejit/target.hpp>
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <vector>
 
 namespace shapejit {
 
@@ -12,25 +17,63 @@ class EngineCore;
 struct EngineAccess;
 }  // namespace detail
 
-/// A field that is left unset is read from its `SHAPEJIT_` variable.
-struct EngineOptions {
-  int device = 0;  ///< Its primary context serves threads that have no current context.
+/// What an engine has done so far. The first two count plans, and the rest kernels.
+struct Counters {
+  std::uint64_t plan_hits = 0;    ///< Returned from memory.
+  std::uint64_t plan_misses = 0;  ///< Planned anew.
+  std::uint64_t memory_hits = 0;
+  std::uint64_t bundle_hits = 0;
+  std::uint64_t disk_hits = 0;
+  std::uint64_t misses = 0;    ///< Looked for, and stored nowhere.
+  std::uint64_t compiles = 0;  ///< Compiled by this engine.
+  std::uint64_t loads = 0;     ///< Loaded into a context.
 };
 
-/// Plans problems and caches their kernels. Every member is thread-safe.
+/// The kernels that one call of `Engine::warm` dealt with.
+struct WarmResult {
+  std::size_t compiled = 0;
+  std::size_t cached = 0;
+};
+
+/// Plans problems and caches their kernels. Every member is thread-safe, and copies of an engine
+/// share its state.
 class SHAPEJIT_API Engine {
  public:
+  /// Opens neither the driver nor NVRTC. Throws InputError for a bad setting or bundle.
   explicit Engine(const EngineOptions& options = {});
 
   /// Finds or compiles the problem's kernels and loads them into the current context.
   template <ProblemType P>
   [[nodiscard]] Plan<P> plan(const P& problem) const {
-    return Plan<P>(load(problem));
+    return wrap<P>(load(problem));
   }
+
+  /// Puts the problem's kernels, the general ones included, in the cache. It needs no GPU, and
+  /// compiles whatever `on_miss` says. Throws an Error with `io_failed` if the disk cache is on
+  /// and cannot store them.
+  WarmResult warm(const Problem& problem, const Target& target) const;
+
+  /// The GPU that `plan` would use on this thread.
+  [[nodiscard]] Target target() const;
+
+  /// Waits until the compiles that `OnMiss::background` started have ended.
+  void wait() const;
+
+  /// Forgets every plan, and unloads the kernels that no Plan object still holds. No queued
+  /// launch and no graph may still use those. Nothing else ever unloads a kernel.
+  void unload() const;
+
+  [[nodiscard]] Counters counters() const;
+  [[nodiscard]] std::vector<Setting> settings() const;
 
  private:
   friend struct detail::EngineAccess;
   [[nodiscard]] std::shared_ptr<const detail::LoadedPlan> load(const Problem& problem) const;
+
+  template <ProblemType P>
+  static Plan<P> wrap(std::shared_ptr<const detail::LoadedPlan> loaded) {
+    return Plan<P>(std::move(loaded));
+  }
 
   std::shared_ptr<detail::EngineCore> core_;
 };

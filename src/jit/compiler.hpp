@@ -1,0 +1,42 @@
+#pragma once
+
+#include "cache/entry.hpp"
+#include "jit/nvrtc_api.hpp"
+#include "jit/source.hpp"
+
+#include <string>
+#include <vector>
+
+namespace shapejit::jit {
+
+/// One NVRTC library. It stays open for the life of the process, and any thread may use it.
+class Compiler {
+ public:
+  /// Opens `path`, or if that is empty the first of `nvrtc_candidates()` that works. Throws an
+  /// Error with `no_compiler`.
+  explicit Compiler(const std::string& path);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] cache::CompilerVersion version() const { return version_; }
+  /// Those it can compile for, in ascending order.
+  [[nodiscard]] const std::vector<int>& architectures() const { return architectures_; }
+
+  /// Throws an Error with `compile_failed` that holds NVRTC's log, or with `no_compiler` if this
+  /// NVRTC knows no architecture that is compatible.
+  [[nodiscard]] cache::Entry compile(const KernelSource& source) const;
+
+ private:
+  [[nodiscard]] std::string open(const std::string& path);
+  [[nodiscard]] std::vector<std::string> options_for(const KernelSource& source) const;
+
+  nvrtc::Api api_;
+  std::string path_;
+  cache::CompilerVersion version_;
+  std::vector<int> architectures_;
+};
+
+/// Where NVRTC is looked for, in order: the loader's path, the toolkit that `CUDA_HOME` or
+/// `CUDA_PATH` names, the usual folders, and NVIDIA's wheels.
+std::vector<std::string> nvrtc_candidates();
+
+}  // namespace shapejit::jit
