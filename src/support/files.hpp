@@ -80,4 +80,7 @@ class AtomicFile {
 /// Replaces the file through an AtomicFile.
 void write_file(const std::string& path, std::string_view bytes);
 
+/// The path from the root, which stays right when the program changes its current folder.
+[[nodiscard]] std::string absolute_path(const std::string& path);
+
 }  // namespace shapejit
