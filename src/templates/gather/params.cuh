@@ -1,0 +1,105 @@
+#pragma once
+
+// What the gather-reduce kernels take. Plain C++, shared with the host.
+
+#include "sort/params.cuh"
+#include "status/params.cuh"
+
+namespace shapejit::device {
+
+enum class Reduce { sum, mean, sqrt_n, max, min };
+
+/// How an argmax names the entry that won.
+enum class Marks {
+  none,
+  entry32,  ///< By its number as i32, or -1.
+  entry64,  ///< The same as i64.
+  rank,     ///< By its place in its segment, in one byte; see `rank_limit`.
+};
+
+/// A rank byte holds this for no winner, and for every rank from here on. A segment longer than
+/// this also stores exact ranks, in row `first entry / (rank_limit + 1)` of an i32 table.
+inline constexpr i32 rank_limit = 255;
+
+/// What an entry contributes to its segment.
+enum class Term {
+  row,      ///< Its row of x, times its weight.
+  tie,      ///< 1 where its row of x equals y.
+  every,    ///< The rest are gradients: all of dy, scaled and weighted as in the forward pass;
+  marked,   ///< dy where the argmax names the entry;
+  equal,    ///< dy where its row of x equals y;
+  divided,  ///< and that, divided by the number of ties.
+};
+
+/// An array of i32, or of i64 if it is `wide`.
+struct IndexList {
+  const void* data = nullptr;
+  bool wide = false;
+};
+
+/// Entries in segments. Positions count entries in segment order.
+struct Csr {
+  IndexList offsets{};  ///< One more than there are segments.
+  bool ends = false;    ///< `offsets` leaves out its first value, 0.
+  Count segments{};
+  i32 entries = 0;             ///< No offset is larger.
+  const i32* order = nullptr;  ///< The entry at each position; null where they are the same.
+};
+
+/// An entry of a transposed CSR: where it stands in the forward one.
+struct alignas(8) Link {
+  i32 segment;  ///< Negative to skip the entry.
+  i32 rank;
+};
+
+/// Where a tile begins.
+struct alignas(8) Cut {
+  i32 segment;
+  i32 position;
+};
+
+/// A CSR in tiles of equal work: each entry and each segment counts as one item.
+struct Tiling {
+  i32 items;  ///< In a tile.
+  i32 tiles;  ///< The most there can be.
+  i32 slabs;  ///< The blocks that share the columns of a tile.
+  i32* count;
+  Cut* cuts;       ///< One more than `tiles`.
+  u32* arrivals;   ///< For each tile and slab: finished pieces of the segment that leaves it open.
+  void* partials;  ///< Two rows of accumulators for each tile.
+};
+
+struct PartitionParams {
+  Csr csr;
+  Tiling tiling;
+  i32 snap;  ///< A segment up to this long is never cut.
+  Status* status;
+};
+
+struct GatherParams {
+  Csr forward;
+  Csr transposed;  ///< Its segments are the rows of dx.
+  const Link* links;
+  const i32* row_ids;  ///< The row of x for each row of dx; null where they are the same.
+  const i32* skipped;  ///< For each forward segment, its entries that are not counted; or null.
+  IndexList indices;
+  i32 rows;
+  i64 padding_index;  ///< Negative for none.
+  Tiling tiling;
+
+  u32 width;
+  i64 x_stride;
+  i64 out_stride;
+  f32 empty;  ///< The result where a segment has no value.
+  const void* x;
+  const void* weights;
+  const void* y;
+  const void* dy;
+  const f32* ties;
+  void* argmax;
+  i32* long_ranks;
+  void* out;
+  Status* status;
+};
+
+}  // namespace shapejit::device
