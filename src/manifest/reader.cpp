@@ -1,0 +1,98 @@
+#include "manifest/reader.hpp"
+
+#include "manifest/sweep.hpp"
+#include "manifest/values.hpp"
+#include "support/files.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace shapejit::manifest {
+namespace {
+
+const Json& required(const Json& root, std::string_view key, std::string_view example) {
+  const Json* value = root.find(key);
+  if (value == nullptr) {
+    throw JsonError(root.place(), key,
+                    fmt::format("the manifest lacks \"{0}\"; add \"{0}\": {1}", key, example));
+  }
+  return *value;
+}
+
+Target read_target(const Json& value) {
+  const auto* text = value.get_if<std::string>();
+  const auto* real = value.get_if<double>();
+  // 9.0 is a compute capability, and 90.0 a whole number.
+  const bool is_whole = real != nullptr && *real >= 50;
+  try {
+    return Target::parse(text ? *text : (is_whole ? fmt::format("{}", *real) : value.dump()));
+  } catch (const InputError& error) {
+    throw JsonError(value.place(), "targets", fmt::format("targets: {}", error.what()));
+  }
+}
+
+void read_root(const Json& root, Document& document) {
+  static constexpr std::string_view keys[] = {"$schema", "version", "targets", "sweep", "problems"};
+  const Json::Object& members = read_object("the manifest", root);
+  // The version comes first, since a later one may have other keys.
+  if (const Json* version = root.find("version");
+      version != nullptr && read_integer("version", *version) != format_version) {
+    refuse_value("version", *version, fmt::format("{} for this release", format_version));
+  }
+  if (root.find("op") != nullptr && root.find("problems") == nullptr) {
+    throw JsonError(root.place(), "problems",
+                    R"(this is one problem; put it in {"version": 1, "problems": [...]})");
+  }
+  for (const JsonMember& member : members) require_key(member, keys, "the manifest");
+  required(root, "version", "1");
+
+  if (const Json* targets = root.find("targets"); targets != nullptr && !targets->is_null()) {
+    for (const Json& value : read_list(*targets)) {
+      const Target target = read_target(value);
+      if (std::count(document.targets.begin(), document.targets.end(), target) == 0) {
+        document.targets.push_back(target);
+      }
+    }
+  }
+  document.cases =
+      expand(read_list(required(root, "problems", "[...]")), root.find("sweep"), document.folder);
+}
+
+}  // namespace
+
+Document read_document(const std::string& path) {
+  const std::size_t slash = path.rfind('/');
+  const std::string folder = slash == std::string::npos ? "./" : path.substr(0, slash + 1);
+  return parse_document(read_file(path, max_bytes), path, folder);
+}
+
+Document parse_document(std::string_view text, const std::string& origin,
+                        const std::string& folder) {
+  if (text.size() > max_bytes) {
+    reject_file(origin, fmt::format("it is longer than {} bytes", max_bytes));
+  }
+  Document document{.origin = origin, .folder = folder};
+  try {
+    read_root(Json::parse(text), document);
+  } catch (const JsonError& error) {
+    error.rethrow_in(origin);
+  }
+  return document;
+}
+
+Document document_of(const Json& problem, const std::string& origin, const std::string& folder) {
+  try {
+    return {.origin = origin, .folder = folder, .cases = expand({&problem, 1}, nullptr, folder)};
+  } catch (const JsonError& error) {
+    error.rethrow_in(origin);
+  }
+}
+
+void blame(const Document& document, const Entry& entry, const InputError& error) {
+  JsonError(entry.place, error.field(),
+            fmt::format("problem \"{}\": {}", entry.label, error.what()), error.code())
+      .rethrow_in(document.origin);
+}
+
+}  // namespace shapejit::manifest

@@ -1,0 +1,148 @@
+#include "manifest/sweep.hpp"
+
+#include "manifest/values.hpp"
+#include "ops/registry.hpp"
+#include "support/spelling.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace shapejit::manifest {
+namespace {
+
+/// A key with the values that it runs through. One that is simply set has one value.
+struct Axis {
+  std::string_view key;
+  std::span<const Json> values;
+  bool swept;
+};
+
+/// One problem of one op, before its sweeps are expanded.
+struct Grid {
+  const ops::Op* op;
+  std::vector<Axis> axes;
+  Source source;
+};
+
+bool holds(const std::vector<std::string_view>& keys, std::string_view key) {
+  return std::find(keys.begin(), keys.end(), key) != keys.end();
+}
+
+std::vector<std::string_view> sweep_keys_of(const ops::Op& op) {
+  std::vector<std::string_view> keys = keys_of(op);
+  if (holds(keys, "shape")) keys.push_back(batch_key);
+  return keys;
+}
+
+std::span<const JsonMember> members_of(const Json* sweep) {
+  if (sweep == nullptr || sweep->is_null()) return {};
+  return read_object("sweep", *sweep);
+}
+
+std::span<const Json> swept_values(std::string_view key, const Json& list) {
+  if (read_list(list).empty()) refuse_value(key, list, "a list of one value or more, in a sweep");
+  return read_list(list);
+}
+
+void check_shared_keys(const Json* sweep) {
+  std::vector<std::string_view> keys;
+  for (const ops::Op* op : ops::all_ops()) {
+    for (const std::string_view key : sweep_keys_of(*op)) keys.push_back(key);
+  }
+  for (const JsonMember& member : members_of(sweep)) require_key(member, keys, "the sweep");
+}
+
+/// The op decides which keys are valid, so it is found first.
+Axis op_axis(const Json& problem, const Json* own, const Json* shared) {
+  const Json* list = own != nullptr ? own->find("op") : nullptr;
+  if (const Json* set = problem.find("op"); set != nullptr && list == nullptr) {
+    return {"op", {set, 1}, false};
+  }
+  if (list == nullptr && shared != nullptr) list = shared->find("op");
+  if (list != nullptr) return {"op", swept_values("op", *list), true};
+
+  std::vector<std::string_view> names;
+  for (const ops::Op* op : ops::all_ops()) names.push_back(op->name());
+  throw JsonError(problem.place(), "op",
+                  fmt::format("this problem lacks \"op\", which is {}", listed(names)));
+}
+
+/// The problem's own sweep wins over its fields, and those over the top-level sweep.
+void add_axes(Grid& grid, const Json& problem, const Json* own, const Json* shared) {
+  const auto is_free = [&](std::string_view key) {
+    return std::none_of(grid.axes.begin(), grid.axes.end(),
+                        [&](const Axis& axis) { return axis.key == key; });
+  };
+  const std::vector<std::string_view> sweep_keys = sweep_keys_of(*grid.op);
+  for (const JsonMember& member : members_of(own)) {
+    require_key(member, sweep_keys, fmt::format("a sweep of {}", grid.op->name()));
+    if (is_free(member.key)) {
+      grid.axes.push_back({member.key, swept_values(member.key, member.value), true});
+    }
+  }
+  std::vector<std::string_view> keys = keys_of(*grid.op);
+  keys.emplace_back("sweep");
+  for (const JsonMember& member : read_object("a problem", problem)) {
+    require_key(member, keys, grid.op->name());
+    if (is_free(member.key)) grid.axes.push_back({member.key, {&member.value, 1}, false});
+  }
+  for (const JsonMember& member : members_of(shared)) {
+    if (is_free(member.key) && holds(sweep_keys, member.key)) {
+      grid.axes.push_back({member.key, swept_values(member.key, member.value), true});
+    }
+  }
+}
+
+/// It stops growing just past the limit.
+std::size_t count_cases(const Grid& grid) {
+  std::size_t count = 1;
+  for (const Axis& axis : grid.axes) count = std::min(count * axis.values.size(), max_cases + 1);
+  return count;
+}
+
+void append_cases(const Grid& grid, std::vector<Entry>& entries) {
+  const std::size_t count = count_cases(grid);
+  for (std::size_t index = 0; index < count; ++index) {
+    std::vector<Setting> settings;
+    std::size_t period = count;
+    for (const Axis& axis : grid.axes) {
+      period /= axis.values.size();
+      settings.push_back({axis.key, &axis.values[index / period % axis.values.size()], axis.swept});
+    }
+    entries.push_back(read_entry(*grid.op, settings, grid.source));
+  }
+}
+
+}  // namespace
+
+std::vector<Entry> expand(std::span<const Json> problems, const Json* sweep, std::string_view folder) {
+  if (sweep != nullptr) check_shared_keys(sweep);
+  std::vector<Grid> grids;
+  std::size_t total = 0;
+  std::size_t position = 0;
+  for (const Json& problem : problems) {
+    read_object("a problem", problem);
+    const Json* own = problem.find("sweep");
+    const Axis ops = op_axis(problem, own, sweep);
+    ++position;
+    for (const Json& op : ops.values) {
+      Grid grid{&read_op(op), {{"op", {&op, 1}, ops.swept}}, {folder, position, problem.place()}};
+      add_axes(grid, problem, own, sweep);
+      total += count_cases(grid);
+      if (total > max_cases) {
+        throw JsonError(problem.place(), "sweep",
+                        fmt::format("the problems and their sweeps come to more than {} cases, "
+                                    "the limit of one manifest",
+                                    max_cases));
+      }
+      grids.push_back(std::move(grid));
+    }
+  }
+  std::vector<Entry> entries;
+  entries.reserve(total);
+  for (const Grid& grid : grids) append_cases(grid, entries);
+  return entries;
+}
+
+}  // namespace shapejit::manifest

@@ -1,0 +1,268 @@
+#include "manifest/values.hpp"
+
+#include "support/spelling.hpp"
+
+#include <shapejit/pool.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+namespace shapejit::manifest {
+namespace {
+
+/// The normalized text of a string; empty for any other value.
+std::string word_of(const Json& value) {
+  const auto* text = value.get_if<std::string>();
+  return text != nullptr ? normalized(*text) : "";
+}
+
+/// A number, even in quotes.
+std::optional<double> number_of(const Json& value) {
+  if (const auto* real = value.get_if<double>()) return *real;
+  if (const auto* integer = value.get_if<std::int64_t>()) return static_cast<double>(*integer);
+  const auto* quoted = value.get_if<std::string>();
+  if (quoted == nullptr) return std::nullopt;
+  const std::string_view text = trimmed(*quoted);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+std::span<const Json> read_axes(std::string_view name, const Json& value) {
+  const std::span<const Json> items = read_list(value);
+  if (items.size() > Dims::capacity) {
+    refuse_value(name, value, fmt::format("a list of at most {} values", Dims::capacity));
+  }
+  return items;
+}
+
+void read(std::string_view name, const Json& value, bool* field) {
+  const std::string word = word_of(value);
+  const std::optional<double> number = number_of(value);
+  if (const auto* flag = value.get_if<bool>()) {
+    *field = *flag;
+  } else if (word == "true" || word == "false" || number == 0.0 || number == 1.0) {
+    *field = word == "true" || number == 1.0;
+  } else {
+    refuse_value(name, value, "true or false");
+  }
+}
+
+void read(std::string_view name, const Json& value, std::int64_t* field) {
+  *field = read_integer(name, value);
+}
+
+void read(std::string_view name, const Json& value, std::optional<std::int64_t>* field) {
+  *field = read_integer(name, value);
+}
+
+void read(std::string_view name, const Json& value, double* field) {
+  const std::optional<double> number = number_of(value);
+  if (!number || std::isnan(*number)) refuse_value(name, value, "a number or \"inf\"");
+  *field = *number;
+}
+
+void read(std::string_view name, const Json& value, std::string* field) {
+  *field = read_text(name, value);
+}
+
+void read(std::string_view name, const Json& value, Dims* field) {
+  *field = {};
+  for (const Json& item : read_axes(name, value)) field->push_back(read_integer(name, item));
+}
+
+void read(std::string_view name, const Json& value, Padding* field) {
+  const std::string word = word_of(value);
+  if (word == "valid") {
+    *field = {};
+  } else if (word == "same_upper" || word == "same") {
+    *field = Padding::same_upper();
+  } else if (word == "same_lower") {
+    *field = Padding::same_lower();
+  } else if (value.get_if<Json::Array>() != nullptr || number_of(value)) {
+    Dims before;
+    Dims after;
+    for (const Json& axis : read_axes(name, value)) {
+      const std::span<const Json> sides = read_list(axis);
+      if (axis.get_if<Json::Array>() != nullptr && sides.size() != 2) {
+        refuse_value(name, axis, "a number or a [begin, end] pair for each axis");
+      }
+      before.push_back(read_integer(name, sides.front()));
+      after.push_back(read_integer(name, sides.back()));
+    }
+    *field = Padding::asymmetric(before, after);
+  } else {
+    refuse_value(name, value, "a number, a list, valid, same_upper or same_lower");
+  }
+}
+
+void read(std::string_view name, const Json& value, Divisor* field) {
+  if (word_of(value) == "full_kernel") {
+    *field = Divisor::full_kernel();
+  } else if (number_of(value)) {
+    *field = read_integer(name, value);
+  } else {
+    refuse_value(name, value, "a whole number or full_kernel");
+  }
+}
+
+void read(std::string_view name, const Json& value, Dynamic* field) {
+  static constexpr std::string_view words[] = {"batch", "spatial"};
+  bool batch = false;
+  bool spatial = false;
+  for (const Json& item : read_list(value)) {
+    (read_word(name, item, words) == "batch" ? batch : spatial) = true;
+  }
+  if (spatial && !batch) refuse_value(name, value, R"(["batch"] or ["batch", "spatial"])");
+  *field = Dynamic::none;
+  if (batch) *field = spatial ? Dynamic::batch_and_spatial : Dynamic::batch;
+}
+
+void read(std::string_view name, const Json& value, const jit::ChoiceRef& field) {
+  const std::string word = word_of(value);
+  for (const jit::Choice& choice : field.choices) {
+    if (normalized(choice.name) != word) continue;
+    field.set(field.target, choice.value);
+    return;
+  }
+  refuse_value(name, value, listed(written_names(field.choices)));
+}
+
+void read(std::string_view name, const Json& value, const jit::JsonRef& field, std::string_view folder) {
+  try {
+    field.set(field.target, value.dump(), folder);
+  } catch (const InputError& error) {
+    throw JsonError(value.place(), name, error.what(), error.code());
+  }
+}
+
+template <class Plain>
+Json write(Plain* field) {
+  return *field;
+}
+
+Json write(std::optional<std::int64_t>* field) { return *field ? Json(**field) : Json(); }
+
+Json write_dims(const Dims& dims) {
+  return dims.size() == 1 ? Json(dims[0]) : Json(Json::Array(dims.begin(), dims.end()));
+}
+
+Json write(Dims* field) { return write_dims(*field); }
+
+Json write(Padding* field) {
+  if (field->mode() == Padding::Mode::same_upper) return "same_upper";
+  if (field->mode() == Padding::Mode::same_lower) return "same_lower";
+  if (field->before() == field->after()) return write_dims(field->before());
+  Json::Array pairs;
+  for (std::size_t axis = 0; axis < std::max(field->before().size(), field->after().size());
+       ++axis) {
+    const auto side = [&](const Dims& dims) { return Json(dims[dims.size() == 1 ? 0 : axis]); };
+    pairs.emplace_back(Json::Array{side(field->before()), side(field->after())});
+  }
+  return pairs;
+}
+
+Json write(Divisor* field) {
+  if (field->mode() == Divisor::Mode::count) return {};
+  return field->mode() == Divisor::Mode::number ? Json(field->number()) : Json("full_kernel");
+}
+
+Json write(Dynamic* field) {
+  Json::Array extents;
+  if (*field != Dynamic::none) extents.emplace_back("batch");
+  if (*field == Dynamic::batch_and_spatial) extents.emplace_back("spatial");
+  return extents;
+}
+
+Json write(const jit::ChoiceRef& field) {
+  const int value = field.get(field.target);
+  for (const jit::Choice& choice : field.choices) {
+    if (choice.value == value) return choice.name;
+  }
+  return value == jit::ChoiceRef::unset ? Json() : Json(value);
+}
+
+Json write(const jit::JsonRef& field) { return Json::parse(field.get(field.target)); }
+
+}  // namespace
+
+void read_field(const jit::Field& field, const Json& value, std::string_view folder) {
+  if (value.is_null()) return;
+  const auto read_ref = [&]<class Ref>(const Ref& ref) {
+    if constexpr (std::is_same_v<Ref, jit::JsonRef>) {
+      read(field.name, value, ref, folder);
+    } else {
+      read(field.name, value, ref);
+    }
+  };
+  std::visit(read_ref, field.ref);
+}
+
+Json write_field(const jit::Field& field) {
+  return std::visit([](const auto& ref) { return write(ref); }, field.ref);
+}
+
+std::int64_t read_integer(std::string_view name, const Json& value) {
+  if (const auto* integer = value.get_if<std::int64_t>()) return *integer;
+  const std::optional<double> number = number_of(value);
+  if (!number || std::trunc(*number) != *number) refuse_value(name, value, "a whole number");
+  // Past 2^53 a double may not be the number that was typed.
+  if (std::abs(*number) >= 0x1p53) {
+    refuse_value(name, value, "a whole number that fits in 64 bits, in plain digits");
+  }
+  return static_cast<std::int64_t>(*number);
+}
+
+std::string read_text(std::string_view name, const Json& value) {
+  const auto* text = value.get_if<std::string>();
+  if (text == nullptr) refuse_value(name, value, "text in quotes");
+  return *text;
+}
+
+std::string_view read_word(std::string_view name, const Json& value,
+                           std::span<const std::string_view> words) {
+  const auto found = std::find(words.begin(), words.end(), word_of(value));
+  if (found == words.end()) refuse_value(name, value, listed(words));
+  return *found;
+}
+
+const Json::Object& read_object(std::string_view name, const Json& value) {
+  const auto* members = value.get_if<Json::Object>();
+  if (members == nullptr) refuse_value(name, value, "an object");
+  return *members;
+}
+
+std::span<const Json> read_list(const Json& value) {
+  if (const auto* items = value.get_if<Json::Array>()) return *items;
+  return {&value, 1};
+}
+
+std::vector<std::string_view> written_names(std::span<const jit::Choice> choices) {
+  std::vector<std::string_view> names;
+  for (auto choice = choices.begin(); choice != choices.end(); ++choice) {
+    const auto same = [&](const jit::Choice& earlier) { return earlier.value == choice->value; };
+    if (std::none_of(choices.begin(), choice, same)) names.push_back(choice->name);
+  }
+  return names;
+}
+
+void refuse_value(std::string_view name, const Json& value, std::string_view expected) {
+  throw JsonError(value.place(), name,
+                  fmt::format("{} is {}; it must be {}", name, value.brief(), expected));
+}
+
+void require_key(const JsonMember& member, std::span<const std::string_view> keys,
+                 std::string_view owner) {
+  if (std::find(keys.begin(), keys.end(), member.key) != keys.end()) return;
+  const std::string advice =
+      keys.empty() ? "it takes none"
+                   : fmt::format("the nearest valid key is \"{}\"", nearest(member.key, keys));
+  throw JsonError(member.place, member.key,
+                  fmt::format("{} has no key {}; {}", owner, Json(member.key).brief(), advice));
+}
+
+}  // namespace shapejit::manifest

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "jit/field.hpp"
+#include "support/json.hpp"
+
+#include <span>
+#include <string_view>
+
+/// Single values to and from JSON. Readers throw JsonError.
+namespace shapejit::manifest {
+
+/// Null leaves the field as it is. Paths in the value are relative to `folder`.
+void read_field(const jit::Field& field, const Json& value, std::string_view folder = {});
+Json write_field(const jit::Field& field);
+
+std::int64_t read_integer(std::string_view name, const Json& value);
+std::string read_text(std::string_view name, const Json& value);
+
+/// The one of `words` that the value spells.
+std::string_view read_word(std::string_view name, const Json& value,
+                           std::span<const std::string_view> words);
+
+const Json::Object& read_object(std::string_view name, const Json& value);
+
+/// The items of a list. Any other value is a list of one.
+std::span<const Json> read_list(const Json& value);
+
+/// The first spelling of each enumerator.
+std::vector<std::string_view> written_names(std::span<const jit::Choice> choices);
+
+/// Throws "<name> is <value>; it must be <expected>".
+[[noreturn]] void refuse_value(std::string_view name, const Json& value, std::string_view expected);
+
+/// Throws, naming the nearest of `keys`, unless the member's key is among them.
+void require_key(const JsonMember& member, std::span<const std::string_view> keys,
+                 std::string_view owner);
+
+}  // namespace shapejit::manifest

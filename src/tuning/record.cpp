@@ -1,0 +1,108 @@
+#include "tuning/record.hpp"
+
+#include "support/files.hpp"
+#include "support/json.hpp"
+#include "support/spelling.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace shapejit::tuning {
+namespace {
+
+constexpr std::size_t max_bytes = std::size_t{64} << 20U;
+
+template <class T>
+const T& member(const Json& object, std::string_view key) {
+  const Json* value = object.find(key);
+  if (value == nullptr || value->get_if<T>() == nullptr) {
+    throw JsonError(value != nullptr ? value->place() : object.place(), key,
+                    fmt::format("the tuning record lacks a valid \"{}\"", key));
+  }
+  return *value->get_if<T>();
+}
+
+Winner read_winner(const Json& json) {
+  const Json* time = json.find("time_us");
+  const double* time_us = time != nullptr ? time->get_if<double>() : nullptr;
+  return {.problem = Json(member<Json::Object>(json, "problem")).dump(),
+          .architecture = static_cast<int>(member<std::int64_t>(json, "architecture")),
+          .card = member<std::string>(json, "card"),
+          .strategy = member<std::string>(json, "strategy"),
+          .time_us = time_us != nullptr ? *time_us : 0};
+}
+
+/// Held until the descriptor closes or the process dies. The record itself is replaced by
+/// renaming, so the lock is a file beside it.
+Descriptor lock_beside(const std::string& path) {
+  if (const std::size_t slash = path.rfind('/'); slash != std::string::npos && slash > 0) {
+    create_folders(path.substr(0, slash), 0700);
+  }
+  Descriptor lock(::open((path + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (!lock) fail_on_file("write", path);
+  // Where the file system has no locks, a racing writer's winners may be lost, but no more.
+  while (::flock(lock.get(), LOCK_EX) != 0 && errno == EINTR) {
+  }
+  return lock;
+}
+
+}  // namespace
+
+Record Record::read(const std::string& path) {
+  Record record;
+  if (path.empty() || ::access(path.c_str(), F_OK) != 0) return record;
+  const std::string text = read_file(path, max_bytes);
+  if (trimmed(text).empty()) return record;
+  try {
+    const Json root = Json::parse(text);
+    if (const auto version = member<std::int64_t>(root, "version"); version != format_version) {
+      throw JsonError(root.place(), "version",
+                      fmt::format("the tuning record has version {}; this release reads {}",
+                                  version, format_version));
+    }
+    for (const Json& winner : member<Json::Array>(root, "winners")) record.put(read_winner(winner));
+  } catch (const JsonError& error) {
+    error.rethrow_in(path);
+  }
+  return record;
+}
+
+void Record::store(const std::string& path, std::span<const Winner> winners) {
+  const Descriptor lock = lock_beside(path);
+  Record record = read(path);
+  for (const Winner& winner : winners) record.put(winner);
+  write_file(path, record.to_text());
+}
+
+std::optional<std::string> Record::find(std::string_view problem, int architecture,
+                                        std::string_view card) const {
+  const auto found = winners_.lower_bound({std::string(problem), architecture, std::string(card)});
+  if (found == winners_.end()) return std::nullopt;
+  const Winner& winner = found->second;
+  const bool fits = winner.problem == problem && winner.architecture == architecture &&
+                    (card.empty() || winner.card == card);
+  return fits ? std::optional(winner.strategy) : std::nullopt;
+}
+
+void Record::put(const Winner& winner) {
+  winners_[{winner.problem, winner.architecture, winner.card}] = winner;
+}
+
+std::string Record::to_text() const {
+  std::string text = fmt::format(R"({{"version": {}, "winners": [)", format_version);
+  std::string_view separator = "\n";
+  for (const auto& [key, winner] : winners_) {
+    text += fmt::format(
+        R"({}{{"problem": {}, "architecture": {}, "card": {}, "strategy": {}, "time_us": {:.3f}}})",
+        separator, winner.problem, winner.architecture, Json(winner.card).dump(),
+        Json(winner.strategy).dump(), winner.time_us);
+    separator = ",\n";
+  }
+  return text + "\n]}\n";
+}
+
+}  // namespace shapejit::tuning
