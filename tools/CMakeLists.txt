@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(shapejit_command ${sources})
+set_target_properties(shapejit_command PROPERTIES OUTPUT_NAME shapejit)
+target_compile_definitions(shapejit_command PRIVATE SHAPEJIT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(shapejit_command PRIVATE shapejit_private CLI11::CLI11)

@@ -59,8 +59,10 @@ ChoiceRef choice(std::optional<Enum>& field, std::span<const Choice> choices) {
 struct JsonRef {
   void* target;
   std::string (*get)(const void* target);
-  void (*set)(void* target, std::string_view json);  ///< Throws InputError.
-  std::string_view schema;                           ///< A JSON Schema for the value.
+  /// Throws InputError. Paths are relative to `folder`: the manifest's, ending in a slash, or
+  /// empty when the text came from no file.
+  void (*set)(void* target, std::string_view json, std::string_view folder);
+  std::string_view schema;  ///< A JSON Schema for the value.
 };
 
 /// One field of a problem. Hashing, JSON, the schema and the command's flags all work from these.

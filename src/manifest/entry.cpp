@@ -37,7 +37,8 @@ std::string read_name(const ops::Op& op, const Json* value, std::size_t position
   return name;
 }
 
-Problem read_fields(const ops::Op& op, const std::vector<Setting>& settings, std::string_view folder) {
+Problem read_fields(const ops::Op& op, const std::vector<Setting>& settings,
+                    std::string_view folder) {
   const std::shared_ptr<void> value = op.entry_kind().make();
   for (const jit::Field& field : op.entry_kind().fields(value.get())) {
     if (const Json* given = find(settings, field.name)) read_field(field, *given, folder);

@@ -15,7 +15,7 @@ inline constexpr std::size_t max_bytes = std::size_t{64} << 20U;
 
 /// A manifest with its sweeps expanded and every case validated.
 struct Document {
-  std::string origin;  ///< The file's path, or what else messages call the text.
+  std::string origin;    ///< The file's path, or what else messages call the text.
   std::string folder{};  ///< That paths in it are relative to; empty when it is no file.
   std::vector<Target> targets{};
   std::vector<Entry> cases{};
@@ -24,10 +24,12 @@ struct Document {
 // These throw InputError, with the origin, line and column in the message.
 
 Document read_document(const std::string& path);
-Document parse_document(std::string_view text, const std::string& origin, const std::string& folder = {});
+Document parse_document(std::string_view text, const std::string& origin,
+                        const std::string& folder = {});
 
 /// The document whose only problem is the given object.
-Document document_of(const Json& problem, const std::string& origin, const std::string& folder = {});
+Document document_of(const Json& problem, const std::string& origin,
+                     const std::string& folder = {});
 
 /// Throws `error` again as an InputError that also names the file, the place and the case.
 [[noreturn]] void blame(const Document& document, const Entry& entry, const InputError& error);

@@ -116,7 +116,8 @@ void append_cases(const Grid& grid, std::vector<Entry>& entries) {
 
 }  // namespace
 
-std::vector<Entry> expand(std::span<const Json> problems, const Json* sweep, std::string_view folder) {
+std::vector<Entry> expand(std::span<const Json> problems, const Json* sweep,
+                          std::string_view folder) {
   if (sweep != nullptr) check_shared_keys(sweep);
   std::vector<Grid> grids;
   std::size_t total = 0;

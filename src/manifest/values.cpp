@@ -132,7 +132,8 @@ void read(std::string_view name, const Json& value, const jit::ChoiceRef& field)
   refuse_value(name, value, listed(written_names(field.choices)));
 }
 
-void read(std::string_view name, const Json& value, const jit::JsonRef& field, std::string_view folder) {
+void read(std::string_view name, const Json& value, const jit::JsonRef& field,
+          std::string_view folder) {
   try {
     field.set(field.target, value.dump(), folder);
   } catch (const InputError& error) {

@@ -1,15 +1,13 @@
 #include "tuning/record.hpp"
 
+#include "cache/file_lock.hpp"
 #include "support/files.hpp"
 #include "support/json.hpp"
 #include "support/spelling.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <unistd.h>
-
-#include <cerrno>
 
 namespace shapejit::tuning {
 namespace {
@@ -36,18 +34,14 @@ Winner read_winner(const Json& json) {
           .time_us = time_us != nullptr ? *time_us : 0};
 }
 
-/// Held until the descriptor closes or the process dies. The record itself is replaced by
-/// renaming, so the lock is a file beside it.
-Descriptor lock_beside(const std::string& path) {
+/// The record itself is replaced by renaming, so the lock is on a file beside it.
+cache::FileLock lock_beside(const std::string& path) {
   if (const std::size_t slash = path.rfind('/'); slash != std::string::npos && slash > 0) {
     create_folders(path.substr(0, slash), 0700);
   }
   Descriptor lock(::open((path + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (!lock) fail_on_file("write", path);
-  // Where the file system has no locks, a racing writer's winners may be lost, but no more.
-  while (::flock(lock.get(), LOCK_EX) != 0 && errno == EINTR) {
-  }
-  return lock;
+  return {std::move(lock), 0, std::chrono::seconds(30)};
 }
 
 }  // namespace
@@ -72,7 +66,7 @@ Record Record::read(const std::string& path) {
 }
 
 void Record::store(const std::string& path, std::span<const Winner> winners) {
-  const Descriptor lock = lock_beside(path);
+  const cache::FileLock lock = lock_beside(path);
   Record record = read(path);
   for (const Winner& winner : winners) record.put(winner);
   write_file(path, record.to_text());

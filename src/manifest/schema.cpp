@@ -1,0 +1,139 @@
+#include "manifest/schema.hpp"
+
+#include "manifest/reader.hpp"
+#include "manifest/values.hpp"
+#include "ops/registry.hpp"
+
+#include <fmt/core.h>
+
+namespace shapejit::manifest {
+namespace {
+
+using Array = Json::Array;
+using Object = Json::Object;
+
+Json of_type(std::string_view type) { return Object{{"type", type}}; }
+Json reference(std::string_view path) { return Object{{"$ref", fmt::format("#/$defs/{}", path)}}; }
+
+Json closed_object(Json properties) {
+  return Object{
+      {"type", "object"}, {"properties", std::move(properties)}, {"additionalProperties", false}};
+}
+
+Json form(bool* /*field*/) { return of_type("boolean"); }
+Json form(std::int64_t* /*field*/) { return of_type("integer"); }
+Json form(std::optional<std::int64_t>* /*field*/) { return of_type("integer"); }
+Json form(std::string* /*field*/) { return of_type("string"); }
+Json form(double* /*field*/) { return reference("real"); }
+Json form(Dims* /*field*/) { return reference("dims"); }
+Json form(Padding* /*field*/) { return reference("padding"); }
+Json form(Divisor* /*field*/) { return reference("divisor"); }
+Json form(Dynamic* /*field*/) { return reference("dynamic"); }
+Json form(const jit::JsonRef& field) { return Json::parse(field.schema); }
+
+Json form(const jit::ChoiceRef& field) {
+  Array names;
+  for (const jit::Choice& choice : field.choices) names.emplace_back(choice.name);
+  return Object{{"enum", names}};
+}
+
+Json shared_forms() {
+  return Json::parse(R"({
+    "real": {"anyOf": [{"type": "number"}, {"const": "inf"}]},
+    "dims": {"type": ["integer", "array"], "items": {"type": "integer"}},
+    "padding": {"anyOf": [
+      {"type": ["integer", "array"],
+       "items": {"type": ["integer", "array"], "items": {"type": "integer"},
+                 "minItems": 2, "maxItems": 2}},
+      {"enum": ["valid", "same_upper", "same_lower"]}]},
+    "divisor": {"anyOf": [{"type": "integer"}, {"const": "full_kernel"}]},
+    "dynamic": {"enum": [[], ["batch"], ["batch", "spatial"]]}})");
+}
+
+Json properties_of(const std::vector<jit::Field>& fields) {
+  Json properties = Object{};
+  for (const jit::Field& field : fields) {
+    Json property = std::visit([](const auto& ref) { return form(ref); }, field.ref);
+    if (property.find("description") == nullptr) property.add("description", field.description);
+    const Json value = write_field(field);
+    if (!value.is_null() && !read_list(value).empty() &&
+        !std::holds_alternative<jit::JsonRef>(field.ref)) {
+      property.add("default", value);
+    }
+    properties.add(field.name, std::move(property));
+  }
+  return properties;
+}
+
+Json list_of(Json item) {
+  return Object{{"type", "array"}, {"minItems", 1}, {"items", std::move(item)}};
+}
+
+Json schema_of(const ops::Op& op) {
+  const std::shared_ptr<void> blank = op.entry_kind().make();
+  std::any example = op.new_example();
+  const std::vector<std::string_view> passes = op.passes();
+
+  Json properties = properties_of(op.entry_kind().fields(blank.get()));
+  properties.add("name", of_type("string"));
+  properties.add("op", Object{{"const", op.name()}});
+  properties.add(
+      "pass", Object{{"enum", Array(passes.begin(), passes.end())}, {"default", passes.front()}});
+  properties.add("example", closed_object(properties_of(op.example_fields(example))));
+  properties.add("sweep", reference("sweep"));
+  return closed_object(std::move(properties));
+}
+
+/// A sweep may name a key of any op. The reader checks its values once the op is known.
+Json sweep_schema() {
+  Array keys = {batch_key};
+  for (const ops::Op* op : ops::all_ops()) {
+    for (const std::string_view key : keys_of(*op)) {
+      if (std::find(keys.begin(), keys.end(), Json(key)) == keys.end()) keys.emplace_back(key);
+    }
+  }
+  return Object{{"description", "Repeats a problem for every combination of the listed values."},
+                {"type", "object"},
+                {"propertyNames", Object{{"enum", keys}}},
+                {"additionalProperties", Object{{"type", "array"}, {"minItems", 1}}}};
+}
+
+/// The op picks the schema, so that an editor reports only that op's faults.
+Json problem_schema() {
+  Array names;
+  Array rules;
+  for (const ops::Op* op : ops::all_ops()) {
+    names.emplace_back(op->name());
+    const Json is_op = Object{{"properties", Object{{"op", Object{{"const", op->name()}}}}},
+                              {"required", Array{"op"}}};
+    rules.emplace_back(Object{{"if", is_op}, {"then", reference(op->name())}});
+  }
+  return Object{{"type", "object"},
+                {"properties", Object{{"op", Object{{"enum", names}}}}},
+                {"allOf", rules}};
+}
+
+}  // namespace
+
+Json schema() {
+  Json definitions = shared_forms();
+  definitions.add("sweep", sweep_schema());
+  definitions.add("problem", problem_schema());
+  for (const ops::Op* op : ops::all_ops()) definitions.add(op->name(), schema_of(*op));
+
+  const Object properties = {
+      {"$schema", of_type("string")},
+      {"version", Object{{"const", format_version}}},
+      {"targets", list_of(Object{{"type", Array{"string", "number"}}})},
+      {"sweep", reference("sweep")},
+      {"problems", Object{{"type", "array"}, {"items", reference("problem")}}}};
+  return Object{{"$schema", "https://json-schema.org/draft/2020-12/schema"},
+                {"title", "shapejit manifest"},
+                {"type", "object"},
+                {"required", Array{"version", "problems"}},
+                {"properties", properties},
+                {"additionalProperties", false},
+                {"$defs", definitions}};
+}
+
+}  // namespace shapejit::manifest

@@ -1,0 +1,118 @@
+#include "output.hpp"
+#include "support/spelling.hpp"
+#include "verb.hpp"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <algorithm>
+#include <charconv>
+
+namespace shapejit::tools {
+namespace {
+
+std::string check_count(std::string& text) {
+  std::int64_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc{} || end != text.data() + text.size() || count < 1) {
+    return fmt::format("\"{}\" is not a whole number from 1", text);
+  }
+  text = std::to_string(count);  // The parser would read a leading zero as octal.
+  return "";
+}
+
+CLI::Option* add_flag(CLI::App& app, const Flag& flag) {
+  if (const auto* on = std::get_if<bool*>(&flag.target)) return app.add_flag(flag.names, **on);
+  CLI::Option* option = nullptr;
+  if (const auto* count = std::get_if<std::int64_t*>(&flag.target)) {
+    option = app.add_option(flag.names, **count)->transform(CLI::Validator(check_count, ""));
+  } else if (const auto* text = std::get_if<std::string*>(&flag.target)) {
+    option = app.add_option(flag.names, **text);
+  } else {
+    auto* list = std::get<std::vector<std::string>*>(flag.target);
+    option = app.add_option(flag.names, [list](const CLI::results_t& values) {
+      *list = values;
+      return true;
+    });
+    option->take_all()->expected(flag.value_is_optional ? 0 : 1, 1);
+    if (option->get_positional()) option->expected(1, -1)->allow_extra_args();
+  }
+  return option->type_name(flag.value_name);
+}
+
+void add_verb(CLI::App& parent, const Verb& verb, const Verb*& chosen, bool& json) {
+  CLI::App& app = *parent.add_subcommand(verb.name, verb.summary)->group("Verbs");
+  for (const Flag& flag : verb.flags) {
+    add_flag(app, flag)->description(flag.help)->required(flag.required)->group(flag.group);
+  }
+  app.add_flag("--json", json, "Print the result as JSON");
+  app.require_subcommand(verb.verbs.empty() ? 0 : 1, 1);
+  for (const Verb& child : verb.verbs) add_verb(app, child, chosen, json);
+  if (verb.run) app.callback([&] { chosen = &verb; });
+}
+
+const Flag* find_flag(const Verb& verb, const std::string& word) {
+  for (const Flag& flag : verb.flags) {
+    if (("," + flag.names + ",").find("," + word + ",") != std::string::npos) return &flag;
+  }
+  return nullptr;
+}
+
+/// Rewrites "--target 80 90 layers.json" as "--target 80 --target 90 layers.json". The parser's
+/// own lists would take the manifest as a third target.
+std::vector<std::string> spell_out_lists(const Verb& verb, const std::vector<std::string>& words) {
+  std::vector<std::string> result;
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    const std::string& name = words[at];
+    result.push_back(name);
+    const Flag* flag = find_flag(verb, name);
+    if (flag == nullptr || flag->continues == nullptr || at + 1 == words.size()) continue;
+    result.push_back(words[++at]);
+    while (at + 1 < words.size() && !words[at + 1].starts_with("--") &&
+           flag->continues(words[at + 1])) {
+      result.insert(result.end(), {name, words[++at]});
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+int dispatch(const std::vector<Verb>& verbs, std::vector<std::string> arguments) {
+  CLI::App app("Compiles, caches, runs and times shape-specialized CUDA kernels.", "shapejit");
+  app.set_version_flag("--version", "shapejit " SHAPEJIT_VERSION);
+  app.require_subcommand(1);
+  const Verb* chosen = nullptr;
+  bool json = false;
+  std::vector<std::string_view> names;
+  std::string help = "shapejit";
+  for (const Verb& verb : verbs) {
+    add_verb(app, verb, chosen, json);
+    names.emplace_back(verb.name);
+    if (arguments.empty() || arguments[0] != verb.name) continue;
+    arguments = spell_out_lists(verb, arguments);
+    help += " " + verb.name;
+  }
+  if (arguments.empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return exit_bad_input;
+  }
+  if (help == "shapejit" && !arguments[0].starts_with('-')) {
+    print_error(fmt::format("\"{}\" is no verb; the nearest is \"{}\". See shapejit --help.",
+                            arguments[0], nearest(arguments[0], names)));
+    return exit_bad_input;
+  }
+  try {
+    std::reverse(arguments.begin(), arguments.end());
+    app.parse(arguments);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    print_error(fmt::format("{}. See {} --help.", error.what(), help));
+    return exit_bad_input;
+  }
+  return chosen->run(json);
+}
+
+}  // namespace shapejit::tools

@@ -1,0 +1,186 @@
+#include "input.hpp"
+
+#include "jit/driver.hpp"
+#include "ops/registry.hpp"
+#include "support/fail.hpp"
+#include "support/spelling.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+namespace shapejit::tools {
+namespace {
+
+constexpr std::string_view problem_group = "One problem, in place of a manifest";
+
+bool is_number(std::string_view word) {
+  return !word.empty() && word.find_first_not_of("0123456789.,") == std::string_view::npos;
+}
+
+bool is_target(std::string_view word) {
+  const std::string name = normalized(word);
+  return is_number(name) || (name.starts_with("sm") && name.find('.') == std::string::npos &&
+                             name.find('/') == std::string::npos);
+}
+
+std::vector<std::string> split(const std::vector<std::string>& words, std::string_view marks) {
+  std::vector<std::string> parts;
+  for (const std::string& word : words) {
+    for (std::size_t start = 0; start < word.size();) {
+      const std::size_t end = std::min(word.find_first_of(marks, start), word.size());
+      const std::string_view part = trimmed(std::string_view(word).substr(start, end - start));
+      if (!part.empty()) parts.emplace_back(part);
+      start = end + 1;
+    }
+  }
+  return parts;
+}
+
+/// JSON as it is, "8,64,56,56" or "8x64x56x56" as a list, and any other word as text.
+Json flag_value(const std::string& key, const std::vector<std::string>& words) {
+  const std::string& first = words.front();
+  if (first.starts_with('[') || first.starts_with('{')) {
+    try {
+      return Json::parse(first);
+    } catch (const JsonError& error) {
+      error.rethrow_in("--" + key);
+    }
+  }
+  const bool numeric = first.find_first_not_of("0123456789x,; ") == std::string::npos;
+  const std::vector<std::string> parts = split(words, numeric ? "x,; " : ",");
+  if (key == "name" || parts.empty()) return first;
+  return parts.size() == 1 ? Json(parts[0]) : Json(Json::Array(parts.begin(), parts.end()));
+}
+
+/// A label's parts are set off by slashes, so "stem/f16" also matches "stem/f16/train".
+bool matches(const std::string& filter, const manifest::Entry& entry) {
+  const auto glob = [](const std::string& pattern, const std::string& text) {
+    return ::fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+  };
+  return filter == entry.name || filter == entry.label || glob(filter, entry.name) ||
+         glob(filter, entry.label) || glob(filter + "/*", entry.label);
+}
+
+void apply(const std::vector<std::string>& filters, manifest::Document& document) {
+  for (const std::string& filter : filters) {
+    if (std::none_of(document.cases.begin(), document.cases.end(),
+                     [&](const manifest::Entry& entry) { return matches(filter, entry); })) {
+      reject_argument(document.origin, "--filter", "\"{}\" matches no case; there are {}", filter,
+                      some_labels(document.cases));
+    }
+  }
+  if (filters.empty()) return;
+  std::erase_if(document.cases, [&](const manifest::Entry& entry) {
+    return std::none_of(filters.begin(), filters.end(),
+                        [&](const std::string& filter) { return matches(filter, entry); });
+  });
+}
+
+}  // namespace
+
+std::vector<Flag> ProblemInput::flags(const std::vector<Flag>& own) {
+  std::vector<Flag> flags = {
+      {"MANIFEST", &path_, "A JSON file of problems"},
+      {"--filter", &filters_, "Only the cases whose name or label matches; may be repeated",
+       "GLOB"}};
+  flags.insert(flags.end(), own.begin(), own.end());
+
+  const auto add = [&](std::string_view key, std::string_view help, bool is_switch) {
+    const auto [slot, is_new] = fields_.try_emplace(std::string(key));
+    const std::string typed = fmt::format("--{}", key);
+    std::string name = typed;
+    std::replace(name.begin(), name.end(), '_', '-');
+    const auto same = [&](const Flag& flag) { return flag.names == name; };
+    if (!is_new || std::any_of(own.begin(), own.end(), same)) return;
+    flags.push_back({.names = name,
+                     .target = &slot->second,
+                     .help = std::string(help),
+                     .continues = is_switch ? nullptr : is_number,
+                     .value_is_optional = is_switch,
+                     .group = std::string(problem_group)});
+  };
+  std::vector<std::string_view> names;
+  for (const ops::Op* op : ops::all_ops()) names.push_back(op->name());
+  add("op", listed(names), false);
+  add("name", "What messages and results call the problem.", false);
+  add("pass", "The pass, such as forward or train.", false);
+  add("example", "The inputs for bench and tune, as a JSON object.", false);
+  for (const ops::Op* op : ops::all_ops()) {
+    const std::shared_ptr<void> blank = op->entry_kind().make();
+    for (const jit::Field& field : op->entry_kind().fields(blank.get())) {
+      add(field.name, field.description, std::holds_alternative<bool*>(field.ref));
+    }
+  }
+  return flags;
+}
+
+manifest::Document ProblemInput::read() const {
+  Json problem = Json::Object{};
+  for (const auto& [key, words] : fields_) {
+    if (words.empty()) continue;
+    if (!path_.empty()) {
+      reject_argument("command line", "--" + key,
+                      "describes a problem in place of a manifest, yet {} is given too", path_);
+    }
+    problem.add(key, flag_value(key, words));
+  }
+  if (path_.empty() && problem.find("op") == nullptr) {
+    reject_argument("command line", "MANIFEST",
+                    "is missing; give a file, or one problem as --op and its fields");
+  }
+  manifest::Document document = path_.empty() ? manifest::document_of(problem, "command line", "./")
+                                              : manifest::read_document(path_);
+  apply(filters_, document);
+  return document;
+}
+
+Flag target_flag(std::vector<std::string>& names, std::string help) {
+  return {.names = "--target",
+          .target = &names,
+          .help = std::move(help),
+          .value_name = "sm_90...",
+          .continues = is_target};
+}
+
+std::vector<Target> parse_targets(const std::vector<std::string>& names) {
+  std::vector<Target> targets;
+  for (const std::string& name : split(names, ",; ")) {
+    const Target target = Target::parse(name);
+    if (std::count(targets.begin(), targets.end(), target) == 0) targets.push_back(target);
+  }
+  return targets;
+}
+
+std::vector<Destination> destinations(const std::vector<std::string>& names,
+                                      const manifest::Document& document) {
+  std::vector<Destination> result;
+  for (const Target& target : parse_targets(names)) result.push_back({target});
+  if (!result.empty()) return result;
+  try {
+    for (int device = 0; device < jit::device_count(); ++device) {
+      const jit::DeviceInfo info = jit::device_info(device);
+      const auto same = [&](const Destination& known) { return known.card == info.name; };
+      if (std::none_of(result.begin(), result.end(), same)) {
+        result.push_back({info.target, info.name});
+      }
+    }
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::no_driver || document.targets.empty()) throw;
+    for (const Target& target : document.targets) result.push_back({target});
+  }
+  return result;
+}
+
+std::string some_labels(const std::vector<manifest::Entry>& cases) {
+  constexpr std::size_t most = 8;
+  std::vector<std::string_view> labels;
+  for (std::size_t index = 0; index < std::min(cases.size(), most); ++index) {
+    labels.emplace_back(cases[index].label);
+  }
+  const std::string rest = fmt::format("{} more", cases.size() - labels.size());
+  if (cases.size() > most) labels.emplace_back(rest);
+  return labels.empty() ? "none" : listed(labels, "and");
+}
+
+}  // namespace shapejit::tools
