@@ -20,9 +20,13 @@ class Recorder {
   void add(const Problem& problem);
 
  private:
+  /// Takes note of the problems in the file's text.
+  void learn(const std::string& text);
+
   std::string path_;
   std::mutex mutex_;
   std::unordered_set<Problem> recorded_;
+  std::string known_text_;  ///< As last read or written, to parse only what others changed.
 };
 
 }  // namespace shapejit::deploy

@@ -1,0 +1,175 @@
+#include "deploy/precompile.hpp"
+
+#include "cache/bundle.hpp"
+#include "deploy/batch.hpp"
+#include "jit/engine_access.hpp"
+#include "manifest/reader.hpp"
+#include "support/fail.hpp"
+#include "support/files.hpp"
+
+#include <sys/stat.h>
+
+#include <map>
+#include <set>
+#include <unordered_set>
+
+namespace shapejit::deploy {
+namespace {
+
+using detail::EngineAccess;
+
+/// A bundle serves every compatible card, so only a target's architecture counts.
+std::vector<Target> choose_targets(const Manifest& manifest, const PrecompileOptions& options) {
+  std::set<int> architectures;
+  for (const Target& target : options.targets.empty() ? manifest.targets : options.targets) {
+    architectures.insert(target.architecture);
+  }
+  if (architectures.empty()) {
+    reject_argument("precompile", "targets",
+                    "is empty; name one, such as sm_90, with --target or in the manifest");
+  }
+  std::vector<Target> targets;
+  targets.reserve(architectures.size());
+  for (const int each : architectures) targets.push_back(Target::parse(std::to_string(each)));
+  return targets;
+}
+
+/// Deals the distinct problems out in turn, since neighbours in a manifest cost about the same.
+std::vector<NamedProblem> choose_problems(const Manifest& manifest, const Shard& shard) {
+  if (shard.count == 0 || shard.index > shard.count) {
+    reject_argument("precompile", "shard", "is {}/{}; it must be I/N, with N from 1 and I up to N",
+                    shard.index, shard.count);
+  }
+  std::unordered_set<Problem> seen;
+  std::vector<NamedProblem> chosen;
+  for (const NamedProblem& each : manifest.problems) {
+    if (!seen.insert(each.problem).second) continue;
+    if (seen.size() % shard.count == shard.index % shard.count) chosen.push_back(each);
+  }
+  return chosen;
+}
+
+/// It stands alone: sweeps are expanded, and users' templates are written out in full.
+std::string manifest_text(const std::vector<NamedProblem>& problems,
+                          const std::vector<Target>& targets) {
+  Json::Array names;
+  for (const Target& target : targets) names.emplace_back(target.name());
+  std::string text = fmt::format(R"({{"version": {}, "targets": {}, "problems": [)",
+                                 manifest::format_version, Json(names).dump());
+  for (const NamedProblem& each : problems) {
+    std::string entry = each.problem.to_json();
+    if (!each.name.empty()) entry.insert(1, fmt::format(R"("name": {}, )", Json(each.name).dump()));
+    text += (&each == problems.data() ? "\n" : ",\n") + entry;
+  }
+  return text + "\n]}\n";
+}
+
+struct Kernels {
+  std::vector<jit::KernelSource> sources;
+  std::vector<std::string> first_users;  ///< The name of a problem for each source.
+};
+
+/// Adds each problem's plans to `plans`, and returns the distinct kernels that they launch.
+Kernels plan_all(const Engine& engine, const std::vector<NamedProblem>& problems,
+                 const std::vector<Target>& targets, std::vector<cache::BundledPlan>& plans) {
+  Kernels kernels;
+  std::unordered_set<cache::Key> keys;
+  for (const NamedProblem& each : problems) {
+    try {
+      for (const Target& target : targets) {
+        const jit::Selection selection = EngineAccess::select_locally(engine, each.problem, target);
+        plans.push_back({.problem = each.problem.to_json(),
+                         .architecture = target.architecture,
+                         .strategy = selection.strategy.to_string()});
+        for (jit::KernelSource& source : EngineAccess::sources(engine, each.problem, selection)) {
+          if (!keys.insert(source.key).second) continue;
+          kernels.sources.push_back(std::move(source));
+          kernels.first_users.push_back(each.name);
+        }
+      }
+    } catch (const InputError& error) {
+      throw InputError(error.code(), error.field(), fmt::format("{}: {}", each.name, error.what()));
+    }
+  }
+  return kernels;
+}
+
+/// Fails before minutes of compiling if the result could not be saved.
+void check_writable(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode)) return;
+  const AtomicFile never_committed(path);
+}
+
+}  // namespace
+
+Precompiled precompile_with(Runner run, const Engine& engine, const Manifest& manifest,
+                            const std::string& path, const PrecompileOptions& options) {
+  const std::vector<Target> targets = choose_targets(manifest, options);
+  const std::vector<NamedProblem> problems = choose_problems(manifest, options.shard);
+  cache::Bundle::Contents contents;
+  const Kernels kernels = plan_all(engine, problems, targets, contents.plans);
+  check_writable(path);
+
+  PrecompileResult result{.problems = problems.size(), .kernels = kernels.sources.size()};
+  std::map<std::size_t, Failure> failures;
+  const auto collect = [&](std::size_t index, Obtained obtained) {
+    if (obtained.error) {
+      failures.emplace(index, Failure{.problem = kernels.first_users[index],
+                                      .architecture = kernels.sources[index].architecture,
+                                      .code = obtained.error->code(),
+                                      .message = obtained.error->what()});
+    } else {
+      ++(obtained.compiled ? result.compiled : result.cached);
+      contents.entries.push_back(std::move(obtained.entry));
+    }
+    if (options.progress) {
+      options.progress(contents.entries.size() + failures.size(), result.kernels);
+    }
+  };
+  obtain_all(engine, kernels.sources,
+             {.run = run, .jobs = options.jobs, .lookup = jit::Lookup::this_compiler}, collect);
+
+  if (failures.empty()) {
+    const std::string bytes =
+        cache::encode_bundle(SHAPEJIT_VERSION, manifest_text(problems, targets), contents);
+    write_file(path, bytes);
+    result.bytes = bytes.size();
+  }
+  Precompiled precompiled{.result = result};
+  for (auto& [task, failure] : failures) precompiled.failures.push_back(std::move(failure));
+  return precompiled;
+}
+
+void throw_failures(const std::vector<Failure>& failures, const std::string& path) {
+  constexpr std::size_t most_shown = 10;
+  std::string text;
+  for (std::size_t index = 0; index < std::min(failures.size(), most_shown); ++index) {
+    const Failure& failure = failures[index];
+    text +=
+        fmt::format("\n{} on sm_{}: {}", failure.problem, failure.architecture, failure.message);
+  }
+  if (failures.size() > most_shown) {
+    text += fmt::format("\nand {} more", failures.size() - most_shown);
+  }
+  fail(failures.front().code, "{} was not written, since {} {} failed:{}", path, failures.size(),
+       failures.size() == 1 ? "kernel" : "kernels", text);
+}
+
+}  // namespace shapejit::deploy
+
+namespace shapejit {
+
+PrecompileResult precompile(const Engine& engine, const Manifest& manifest, const std::string& path,
+                            const PrecompileOptions& options) {
+  const deploy::Precompiled precompiled =
+      deploy::precompile_with(deploy::run_in_threads, engine, manifest, path, options);
+  if (!precompiled.failures.empty()) deploy::throw_failures(precompiled.failures, path);
+  return precompiled.result;
+}
+
+Manifest read_bundle_manifest(const std::string& path) {
+  return Manifest::parse(cache::Bundle::open(path).manifest(), "the manifest in " + path);
+}
+
+}  // namespace shapejit

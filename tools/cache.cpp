@@ -1,0 +1,243 @@
+#include "cache/bundle.hpp"
+#include "output.hpp"
+#include "support/fail.hpp"
+#include "support/files.hpp"
+#include "support/settings.hpp"
+#include "verb.hpp"
+
+#include <shapejit/deploy.hpp>
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+
+namespace shapejit::tools {
+namespace {
+
+struct Request {
+  std::string path;  ///< A bundle, a cache folder, or empty for the configured cache.
+  std::string max_size;
+  std::int64_t unused_days = 0;
+};
+
+/// What is not a folder is read as a bundle, so that a mistyped path is an error.
+bool names_bundle(const Request& request) {
+  std::error_code missing;
+  return !request.path.empty() && !std::filesystem::is_directory(request.path, missing);
+}
+
+// A damaged bundle in SHAPEJIT_BUNDLES must not stand in the way of these verbs.
+Engine engine_for(const Request& request) {
+  EngineOptions options{.bundles = std::vector<std::string>{}};
+  if (!request.path.empty() && !names_bundle(request)) {
+    options.cache_dir = std::filesystem::absolute(request.path);
+  }
+  return Engine(options);
+}
+
+BundleReport bundle_of(const Request& request) {
+  return inspect_bundle(engine_for(request), request.path);
+}
+
+DiskCache cache_of(const Request& request) {
+  if (!names_bundle(request)) return DiskCache(engine_for(request));
+  reject_file(request.path,
+              cache::Bundle::is_bundle(request.path)
+                  ? "is a bundle, which is never changed in place; precompile a new one"
+                  : "is not a cache folder");
+}
+
+std::string place_of(const DiskCache& cache) {
+  return cache.folder().empty() ? "the disk cache is off" : cache.folder();
+}
+
+std::string time_text(const StoredKernel& kernel) {
+  if (!kernel.last_used) return {};
+  return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}",
+                     fmt::gmtime(std::chrono::system_clock::to_time_t(*kernel.last_used)));
+}
+
+Json to_json(const StoredKernel& kernel) {
+  Json json = Json::Object{
+      {"location", kernel.location}, {"bytes", kernel.bytes}, {"damaged", kernel.damaged}};
+  if (kernel.last_used) json.add("last_used", time_text(kernel));
+  if (kernel.damaged) return json;
+  json.add("name", kernel.name);
+  json.add("target", Target{.architecture = kernel.architecture}.name());
+  json.add("compiler", kernel.compiler);
+  json.add("registers", kernel.registers);
+  json.add("spill_bytes", kernel.spill_bytes);
+  return json;
+}
+
+int bundle_stats(const Request& request, bool json) {
+  const BundleReport bundle = bundle_of(request);
+  Json::Array targets;
+  std::string names;
+  for (const Target& target : bundle.targets) {
+    targets.emplace_back(target.name());
+    names += " " + target.name();
+  }
+  if (json) {
+    print_json(Json::Object{{"entries", bundle.kernels.size()},
+                            {"bytes", bundle.bytes},
+                            {"problems", bundle.problems},
+                            {"stale", bundle.stale.size()},
+                            {"targets", targets},
+                            {"release", bundle.release}});
+  } else {
+    print_line(
+        "bundle    {}\nrelease   {}\ntargets  {}\nproblems  {} ({} stale)\nkernels   {}\nsize      "
+        "{}",
+        request.path, bundle.release, names, bundle.problems, bundle.stale.size(),
+        bundle.kernels.size(), format_bytes(bundle.bytes));
+  }
+  return exit_success;
+}
+
+int stats(const Request& request, bool json) {
+  if (names_bundle(request)) return bundle_stats(request, json);
+  const DiskCache cache = cache_of(request);
+  const CacheUsage usage = cache.usage();
+  if (json) {
+    print_json(Json::Object{{"entries", usage.entries},
+                            {"bytes", usage.bytes},
+                            {"max_size", cache.max_size()},
+                            {"folder", cache.folder().empty() ? Json() : Json(cache.folder())}});
+  } else {
+    print_line("folder   {}\nkernels  {}\nsize     {} of {}", place_of(cache), usage.entries,
+               format_bytes(usage.bytes), format_bytes(cache.max_size()));
+  }
+  return exit_success;
+}
+
+int list(const Request& request, bool json) {
+  const std::vector<StoredKernel> kernels =
+      names_bundle(request) ? bundle_of(request).kernels : cache_of(request).list();
+  if (json) {
+    Json::Array rows;
+    for (const StoredKernel& kernel : kernels) rows.push_back(to_json(kernel));
+    print_json(Json::Object{{"entries", std::move(rows)}});
+    return exit_success;
+  }
+  constexpr std::string_view row = "{:<7} {:<6} {:>9} {:>10}  {:<20}  {}";
+  print_line(row, "target", "NVRTC", "registers", "size", "last used", "kernel");
+  for (const StoredKernel& kernel : kernels) {
+    if (kernel.damaged) {
+      print_line(row, "-", "-", "-", format_bytes(kernel.bytes), time_text(kernel),
+                 "damaged: " + kernel.location);
+    } else {
+      print_line(row, Target{.architecture = kernel.architecture}.name(), kernel.compiler,
+                 kernel.registers, format_bytes(kernel.bytes), time_text(kernel), kernel.name);
+    }
+  }
+  return exit_success;
+}
+
+struct Findings {
+  std::string place;
+  std::size_t entries = 0;
+  std::vector<std::string> damaged{};
+  std::vector<std::string> stale{};
+};
+
+Findings examine(const Request& request) {
+  if (names_bundle(request)) {
+    const BundleReport bundle = bundle_of(request);
+    return {.place = request.path, .entries = bundle.kernels.size(), .stale = bundle.stale};
+  }
+  const DiskCache cache = cache_of(request);
+  Findings findings{.place = place_of(cache)};
+  for (const StoredKernel& kernel : cache.list()) {
+    findings.entries += 1;
+    if (kernel.damaged) findings.damaged.push_back(kernel.location);
+  }
+  return findings;
+}
+
+int verify(const Request& request, bool json) {
+  const auto [place, entries, damaged, stale] = examine(request);
+  if (json) {
+    print_json(Json::Object{{"entries", entries},
+                            {"damaged", Json::Array(damaged.begin(), damaged.end())},
+                            {"stale", Json::Array(stale.begin(), stale.end())}});
+  } else {
+    for (const std::string& file : damaged) print_line("damaged: {}", file);
+    for (const std::string& problem : stale) print_line("stale: {}", problem);
+    print_line("{}: {}, {} damaged", place, counted(entries, "kernel"), damaged.size());
+  }
+  if (!damaged.empty()) {
+    print_error("damaged kernels are compiled again when needed; `cache prune` removes them now");
+  }
+  if (!stale.empty()) print_error(cache::Bundle::open(request.path).stale_message());
+  return damaged.empty() && stale.empty() ? exit_success : exit_failure;
+}
+
+int report_removal(const DiskCache& cache, const CacheUsage& removed, bool json) {
+  const CacheUsage left = cache.usage();
+  if (json) {
+    print_json(Json::Object{{"removed", removed.entries},
+                            {"removed_bytes", removed.bytes},
+                            {"entries", left.entries},
+                            {"bytes", left.bytes}});
+  } else {
+    print_line("{}: removed {} ({}), kept {} ({})", place_of(cache),
+               counted(removed.entries, "kernel"), format_bytes(removed.bytes), left.entries,
+               format_bytes(left.bytes));
+  }
+  return exit_success;
+}
+
+int prune(const Request& request, bool json) {
+  PruneOptions options;
+  if (!request.max_size.empty()) {
+    options.max_size = parse_size(request.max_size);
+    if (!options.max_size) {
+      reject_argument("cache prune", "--max-size", "is \"{}\"; it must be a size such as 500M",
+                      request.max_size);
+    }
+  }
+  if (request.unused_days > 0) {
+    constexpr std::int64_t forever = 1'000'000;  // More would overflow as seconds.
+    options.unused_for = std::chrono::days(std::min(request.unused_days, forever));
+  }
+  const DiskCache cache = cache_of(request);
+  return report_removal(cache, cache.prune(options), json);
+}
+
+int clear(const Request& request, bool json) {
+  const DiskCache cache = cache_of(request);
+  return report_removal(cache, cache.clear(), json);
+}
+
+}  // namespace
+
+Verb cache_verb() {
+  const auto request = std::make_shared<Request>();
+  const auto with = [&](int (*action)(const Request&, bool)) {
+    return [request, action](bool json) { return action(*request, json); };
+  };
+  const Flag either{"PATH", &request->path, "A bundle or a cache folder; by default the cache"};
+  const Flag folder{"FOLDER", &request->path, "A cache folder; by default the one in use"};
+  const Flag size{"--max-size", &request->max_size, "Keep at most this; by default the cap",
+                  "SIZE"};
+  const Flag days{"--unused-days", &request->unused_days, "Also remove kernels unused for so long",
+                  "N"};
+  return {
+      .name = "cache",
+      .summary = "Inspect the disk cache or a bundle, or trim the cache",
+      .verbs = {
+          {"stats", "Count the kernels and their bytes", {either}, with(stats)},
+          {"list", "List the kernels", {either}, with(list)},
+          {"verify", "Check for damage, and a bundle for stale kernels", {either}, with(verify)},
+          {"prune",
+           "Remove damaged and least recently used kernels",
+           {folder, size, days},
+           with(prune)},
+          {"clear", "Remove every kernel, and nothing else", {folder}, with(clear)},
+      }};
+}
+
+}  // namespace shapejit::tools
