@@ -9,12 +9,15 @@
 
 namespace shapejit::jit {
 
+/// A driver refuses the cubins of a later major version of CUDA. With no driver, any will do.
+inline constexpr int any_compiler = 1000;
+
 /// One NVRTC library. It stays open for the life of the process, and any thread may use it.
 class Compiler {
  public:
-  /// Opens `path`, or if that is empty the first of `nvrtc_candidates()` that works. Throws an
-  /// Error with `no_compiler`.
-  explicit Compiler(const std::string& path);
+  /// Opens `path`, or if that is empty the first of `nvrtc_candidates()` that works, passing
+  /// over those past `newest_major` while there are others. Throws an Error with `no_compiler`.
+  explicit Compiler(const std::string& path, int newest_major = any_compiler);
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] cache::CompilerVersion version() const { return version_; }
@@ -26,6 +29,7 @@ class Compiler {
   [[nodiscard]] cache::Entry compile(const KernelSource& source) const;
 
  private:
+  /// Why that library will not do; empty if it will.
   [[nodiscard]] std::string open(const std::string& path);
   [[nodiscard]] std::vector<std::string> options_for(const KernelSource& source) const;
 

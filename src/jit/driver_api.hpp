@@ -29,8 +29,6 @@ using Library = CUlib_st*;
 using Stream = CUstream_st*;
 
 inline constexpr Result success = 0;
-inline constexpr Result invalid_image = 200;
-inline constexpr Result no_binary_for_gpu = 209;
 
 inline constexpr int multiprocessor_count = 16;
 inline constexpr int l2_cache_size = 38;
@@ -41,9 +39,6 @@ inline constexpr int max_dynamic_shared_size_bytes = 8;      ///< A function att
 inline constexpr int programmatic_stream_serialization = 6;  ///< A launch attribute.
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr int capture_mode_global = 0;
-
-/// CUDA 12.0, which brought libraries and context ids.
-inline constexpr int oldest_driver = 12000;
 
 struct LaunchAttribute {
   int id;

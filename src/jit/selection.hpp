@@ -3,6 +3,7 @@
 #include "jit/program.hpp"
 #include "jit/strategy.hpp"
 
+#include <shapejit/problem.hpp>
 #include <shapejit/target.hpp>
 
 namespace shapejit::jit {
@@ -16,5 +17,13 @@ struct Selection {
   Target target;  ///< What the program is for. A bundle may give an earlier architecture.
   Program program;
 };
+
+/// The problem's program under that strategy. Throws InputError if the planner refuses it.
+Selection select_strategy(const Problem& problem, const Strategy& strategy, const Target& target,
+                          Selection::Origin origin = Selection::Origin::planner);
+
+/// The same for a strategy as a bundle or a tuning record stores it.
+Selection select_stored(const Problem& problem, std::string_view text, const Target& target,
+                        Selection::Origin origin);
 
 }  // namespace shapejit::jit

@@ -25,7 +25,7 @@ struct KernelSource {
 /// Throws InputError if a name in `spec` is no identifier.
 KernelSource generate_source(const KernelSpec& spec, int architecture, bool line_info = false);
 
-/// Letters, digits and underscores, with no leading digit. Keywords are not identifiers.
+/// Letters, digits and underscores, with no leading digit.
 bool is_identifier(std::string_view name);
 /// Identifiers joined by "::".
 bool is_qualified_identifier(std::string_view name);

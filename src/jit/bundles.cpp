@@ -1,0 +1,97 @@
+#include "jit/bundles.hpp"
+
+#include "jit/architecture.hpp"
+#include "jit/source.hpp"
+#include "support/fail.hpp"
+
+#include <algorithm>
+
+namespace shapejit::jit {
+namespace {
+
+[[noreturn]] void reject_as_stale(const cache::Bundle& bundle) {
+  throw InputError(ErrorCode::invalid_file, "bundles", bundle.stale_message());
+}
+
+}  // namespace
+
+Bundles::Bundles(const EngineOptions& options, const Settings& settings, Reporter& reporter)
+    : reporter_(reporter) {
+  for (const auto image : options.bundle_images) {
+    bundles_.push_back(
+        cache::Bundle::from_memory({reinterpret_cast<const char*>(image.data()), image.size()},
+                                   fmt::format("bundle_images[{}]", bundles_.size())));
+  }
+  for (const std::string& path : settings.bundles) bundles_.push_back(cache::Bundle::open(path));
+}
+
+std::optional<cache::Entry> Bundles::find(const cache::Key& key) const {
+  for (const cache::Bundle& bundle : bundles_) {
+    try {
+      if (auto entry = bundle.find(key)) return entry;
+    } catch (const InputError& error) {
+      reporter_.warn_once("bundle " + bundle.name(), error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Selection> Bundles::select_from(const cache::Bundle& bundle, const Problem& problem,
+                                              const std::string& json, const Target& target) {
+  const std::optional<cache::BundledPlan> plan = bundle.find_plan(json, target.architecture);
+  if (!plan) return std::nullopt;
+  Selection selection;
+  try {
+    selection = select_stored(problem, plan->strategy,
+                              make_target(plan->architecture, target.multiprocessors),
+                              Selection::Origin::bundle);
+  } catch (const InputError&) {
+    reject_as_stale(bundle);
+  }
+  for (const KernelSpec& spec : selection.program.kernels) {
+    if (!bundle.find(generate_source(spec, plan->architecture).key)) reject_as_stale(bundle);
+  }
+  return selection;
+}
+
+std::optional<Selection> Bundles::select(const Problem& problem, const Target& target) const {
+  if (bundles_.empty()) return std::nullopt;
+  const std::string json = problem.to_json();
+  for (const cache::Bundle& bundle : bundles_) {
+    try {
+      if (auto selection = select_from(bundle, problem, json, target)) return selection;
+    } catch (const InputError& error) {
+      reporter_.warn_once("bundle " + bundle.name(), error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Target> Bundles::targets_for(const Target& target) const {
+  std::vector<Target> targets = {target};
+  for (int earlier = target.architecture - 1; runs_on(earlier, target.architecture); --earlier) {
+    const auto has_it = [&](const cache::Bundle& bundle) {
+      return std::ranges::count(bundle.architectures(), earlier) != 0;
+    };
+    if (std::ranges::any_of(bundles_, has_it))
+      targets.push_back(make_target(earlier, target.multiprocessors));
+  }
+  return targets;
+}
+
+std::string Bundles::explain_miss(const Problem& problem, const Target& target) const {
+  std::string lines;
+  for (const cache::Bundle& bundle : bundles_) {
+    std::string note;
+    try {
+      if (!select_from(bundle, problem, problem.to_json(), target))
+        note = bundle.miss_note(target.architecture);
+    } catch (const InputError& error) {
+      note = error.what();
+    }
+    if (!note.empty()) lines += '\n' + note;
+  }
+  return lines;
+}
+
+}  // namespace shapejit::jit

@@ -1,0 +1,168 @@
+#include "jit/compiler.hpp"
+
+#include "jit/architecture.hpp"
+#include "jit/compiler_output.hpp"
+#include "jit/shared_library.hpp"
+#include "jit/template.hpp"
+#include "support/fail.hpp"
+
+#include <algorithm>
+
+namespace shapejit::jit {
+namespace {
+
+constexpr cache::CompilerVersion oldest_version{12, 4};  // It brought --minimal.
+constexpr cache::CompilerVersion first_with_cache{12, 9};
+
+/// One NVRTC program, for the length of its compile.
+class Compilation {
+ public:
+  Compilation(const nvrtc::Api& api, const KernelSource& source) : api_(api), source_(source) {
+    std::vector<const char*> paths;
+    std::vector<const char*> texts;
+    for (const SourceFile& file : source.headers->files()) {
+      paths.push_back(file.path.c_str());
+      texts.push_back(file.text.c_str());
+    }
+    check(api.nvrtcCreateProgram(&program_, source.text.c_str(), "shapejit_config.cu",
+                                 static_cast<int>(paths.size()), texts.data(), paths.data()));
+  }
+  ~Compilation() { api_.nvrtcDestroyProgram(&program_); }
+  Compilation(const Compilation&) = delete;
+  Compilation& operator=(const Compilation&) = delete;
+
+  void run(const std::vector<std::string>& options) {
+    check(api_.nvrtcAddNameExpression(program_, source_.expression.c_str()));
+    std::vector<const char*> words(options.size());
+    std::ranges::transform(options, words.begin(),
+                           [](const std::string& word) { return word.c_str(); });
+    const nvrtc::Result result =
+        api_.nvrtcCompileProgram(program_, static_cast<int>(words.size()), words.data());
+    log_ = output(api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog);
+    log_.erase(log_.find_last_not_of(std::string_view("\0\n", 2)) + 1);
+    check(result);
+  }
+
+  [[nodiscard]] const std::string& log() const { return log_; }
+  [[nodiscard]] std::string ptx() const { return output(api_.nvrtcGetPTXSize, api_.nvrtcGetPTX); }
+  [[nodiscard]] std::string cubin() const {
+    return output(api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN);
+  }
+  [[nodiscard]] std::string lowered_name() const {
+    const char* name = nullptr;
+    check(api_.nvrtcGetLoweredName(program_, source_.expression.c_str(), &name));
+    return name;
+  }
+
+ private:
+  void check(nvrtc::Result result) const {
+    if (result == nvrtc::success) return;
+    fail(ErrorCode::compile_failed, "cannot compile {} from {} for sm_{}: {}\n{}", source_.label,
+         source_.headers->main().path, source_.architecture, api_.nvrtcGetErrorString(result),
+         log_);
+  }
+
+  template <class GetSize, class Get>
+  [[nodiscard]] std::string output(GetSize get_size, Get get) const {
+    std::size_t size = 0;
+    check(get_size(program_, &size));
+    std::string bytes(size, '\0');
+    check(get(program_, bytes.data()));
+    return bytes;
+  }
+
+  const nvrtc::Api& api_;
+  const KernelSource& source_;
+  nvrtc::Program program_ = nullptr;
+  std::string log_;
+};
+
+[[noreturn]] void fail_without_compiler(std::string_view cause) {
+  fail(ErrorCode::no_compiler,
+       "{}. Install CUDA Toolkit {} or later, or point SHAPEJIT_NVRTC at its libnvrtc.so. "
+       "Kernels in bundles and in the cache still run",
+       cause, oldest_version.to_string());
+}
+
+}  // namespace
+
+Compiler::Compiler(const std::string& path, int newest_major) {
+  if (!path.empty()) {
+    const std::string fault = open(path);
+    if (!fault.empty()) fail_without_compiler("the chosen NVRTC cannot be used: " + fault);
+    return;
+  }
+  std::string too_new;
+  std::string last_fault;
+  for (const std::string& candidate : nvrtc_candidates()) {
+    if (std::string fault = open(candidate); !fault.empty()) {
+      last_fault = std::move(fault);
+    } else if (version_.major <= newest_major) {
+      return;
+    } else {
+      too_new = candidate;
+    }
+  }
+  if (too_new.empty() || !open(too_new).empty())
+    fail_without_compiler("no NVRTC was found: " + last_fault);
+}
+
+std::string Compiler::open(const std::string& path) {
+  SharedLibrary library(path);
+#define SHAPEJIT_BIND(name, result, parameters) library.bind(api_.name, #name);
+  SHAPEJIT_NVRTC_FUNCTIONS(SHAPEJIT_BIND)
+#undef SHAPEJIT_BIND
+  if (!library.fault().empty()) return library.fault();
+
+  path_ = file_of(api_.nvrtcVersion);
+  int count = 0;
+  if (api_.nvrtcVersion(&version_.major, &version_.minor) != nvrtc::success ||
+      api_.nvrtcGetNumSupportedArchs(&count) != nvrtc::success || count <= 0) {
+    return path_ + " does not answer; it may be a stub";
+  }
+  if (version_ < oldest_version) return path_ + " is version " + version_.to_string();
+  architectures_.resize(count);
+  api_.nvrtcGetSupportedArchs(architectures_.data());
+
+  // NVRTC opens this by its bare name, which fails for a folder outside the loader's path.
+  const SharedLibrary builtins(folder_of(path_) + "libnvrtc-builtins.so." + version_.to_string());
+  return {};
+}
+
+std::vector<std::string> Compiler::options_for(const KernelSource& source) const {
+  const auto compatible =
+      std::find_if(architectures_.rbegin(), architectures_.rend(),
+                   [&](int known) { return runs_on(known, source.architecture); });
+  if (compatible == architectures_.rend()) {
+    fail(ErrorCode::no_compiler, "NVRTC {} ({}) cannot compile for sm_{}; it knows sm_{} to sm_{}",
+         version_.to_string(), path_, source.architecture, architectures_.front(),
+         architectures_.back());
+  }
+  std::vector<std::string> options = source.options;
+  options.push_back(fmt::format("--gpu-architecture=sm_{}", *compatible));
+  options.emplace_back("--ptxas-options=-v");
+  // A header from the current folder would be no part of the key.
+  options.emplace_back("--no-source-include");
+  // NVRTC's own cache initializes the driver, after which a process cannot fork.
+  if (version_ >= first_with_cache) options.emplace_back("--no-cache");
+  return options;
+}
+
+cache::Entry Compiler::compile(const KernelSource& source) const {
+  Compilation compilation(api_, source);
+  compilation.run(options_for(source));
+  const std::string name = compilation.lowered_name();
+  const ResourceUse use = read_resource_use(compilation.log(), name);
+  return {.key = source.key,
+          .label = source.label,
+          .lowered_name = name,
+          .architecture = source.architecture,
+          .compiler = version_,
+          .registers = use.registers,
+          .spill_bytes = use.spill_bytes,
+          .general = source.general,
+          .parameter_sizes = read_parameter_sizes(compilation.ptx(), name),
+          .cubin = compilation.cubin()};
+}
+
+}  // namespace shapejit::jit

@@ -1,0 +1,197 @@
+#include "jit/engine_core.hpp"
+
+#include "jit/problem_kind.hpp"
+#include "support/fail.hpp"
+
+#include <algorithm>
+
+namespace shapejit::detail {
+
+using jit::KernelSource;
+
+EngineCore::EngineCore(const EngineOptions& options)
+    : default_device_(options.device),
+      settings_(resolve_settings(options)),
+      reporter_(Log(settings_.log, options.log_sink)),
+      bundles_(options, settings_, reporter_),
+      store_(settings_, options.max_cubin_bytes, bundles_, reporter_),
+      selector_(settings_.tuning, bundles_, reporter_),
+      loader_(reporter_),
+      plans_(options.max_plans),
+      variants_(settings_.max_variants, reporter_),
+      background_(store_, reporter_) {
+  if (!settings_.record.empty()) recorder_.emplace(settings_.record);
+}
+
+jit::cu::Context EngineCore::context() {
+  if (jit::cu::Context current = jit::current_context()) return current;
+  const std::lock_guard lock(devices_mutex_);
+  if (primary_context_ == nullptr) primary_context_ = jit::primary_context(default_device_);
+  return primary_context_;
+}
+
+EngineCore::Context EngineCore::context_for(const Problem& problem) {
+  try {
+    Context found{context(), 0};
+    jit::check(jit::driver().cuCtxGetId(found.handle, &found.id), "identify the context");
+    return found;
+  } catch (const Error&) {
+    problem.validate();
+    throw;
+  }
+}
+
+const jit::DeviceInfo& EngineCore::device() {
+  const int index = jit::current_device();
+  const std::lock_guard lock(devices_mutex_);
+  if (const auto found = devices_.find(index); found != devices_.end()) return found->second;
+  store_.serve_driver(jit::driver_version());
+  return devices_.emplace(index, jit::device_info(index)).first->second;
+}
+
+Target EngineCore::target() {
+  // Without a context of the caller's, asking about a device need not make one.
+  const bool has_context = jit::current_context() != nullptr;
+  store_.serve_driver(jit::driver_version());
+  return jit::device_info(has_context ? jit::current_device() : default_device_).target;
+}
+
+EngineCore::Plan EngineCore::plan(const Problem& problem) {
+  const Context context = context_for(problem);
+  const jit::PlanCache::Key key(problem, context.id);
+  const std::uint64_t generation = store_.generation();
+  if (Plan known = plans_.find(key, generation)) {
+    reporter_.count(&Counters::plan_hits);
+    return known;
+  }
+  problem.validate();
+  reporter_.count(&Counters::plan_misses);
+  record(problem);
+  Plan made = make_plan(problem, context);
+  plans_.insert(key, made, generation);
+  return made;
+}
+
+EngineCore::Plan EngineCore::plan(const Problem& problem, const jit::Strategy& strategy) {
+  problem.validate();
+  const Context context = context_for(problem);
+  const jit::ContextScope scope(context.handle);
+  return finish(problem, draft(select_strategy(problem, strategy, device().target), context),
+                context);
+}
+
+EngineCore::Plan EngineCore::make_plan(const Problem& problem, const Context& context) {
+  const jit::ContextScope scope(context.handle);
+  const jit::DeviceInfo& card = device();
+  Draft own = draft(selector_.select(problem, card.target, card.name), context);
+  if (own.selection.origin != jit::Selection::Origin::bundle) variants_.note(problem);
+
+  const bool in_background = settings_.on_miss == OnMiss::background;
+  const bool may_stand_in = in_background || settings_.on_miss == OnMiss::general;
+  const std::vector<const KernelSource*> missing = own.missing();
+  if (missing.empty() || !may_stand_in) return finish(problem, std::move(own), context);
+
+  Draft general = draft_general(problem, context);
+  const auto needed_anyway = [&](const KernelSource* source) {
+    return std::ranges::count(general.sources, source->key, &KernelSource::key) != 0;
+  };
+  if (std::ranges::all_of(missing, needed_anyway)) return finish(problem, std::move(own), context);
+
+  Plan provisional = finish(problem, std::move(general), context, true);
+  if (in_background) {
+    for (const KernelSource* source : missing) background_.request(*source);
+  }
+  return provisional;
+}
+
+std::vector<KernelSource> EngineCore::sources(const jit::Selection& selection) const {
+  std::vector<KernelSource> all;
+  for (const jit::KernelSpec& spec : selection.program.kernels) {
+    all.push_back(generate_source(spec, selection.target.architecture, settings_.line_info));
+  }
+  return all;
+}
+
+std::vector<const KernelSource*> EngineCore::Draft::missing() const {
+  std::vector<const KernelSource*> absent;
+  for (std::size_t index = 0; index < kernels.size(); ++index) {
+    if (!kernels[index]) absent.push_back(&sources[index]);
+  }
+  return absent;
+}
+
+EngineCore::Draft EngineCore::draft(jit::Selection selection, const Context& context) {
+  Draft made{std::move(selection), {}, {}};
+  made.sources = sources(made.selection);
+  for (const KernelSource& source : made.sources) {
+    jit::Loader::Kernel kernel = loader_.find(source.key, context.id);
+    if (kernel) {
+      reporter_.count(&Counters::memory_hits);
+    } else if (const std::optional<jit::Cubin> cubin = store_.find(source)) {
+      kernel = loader_.load(*cubin->entry, context.id);
+    }
+    made.kernels.push_back(std::move(kernel));
+  }
+  return made;
+}
+
+EngineCore::Draft EngineCore::draft_general(const Problem& problem, const Context& context) {
+  std::vector<Draft> incomplete;
+  for (const Target& target : bundles_.targets_for(device().target)) {
+    Draft general = draft(select_strategy(problem, jit::Strategy::general(), target), context);
+    if (general.missing().empty()) return general;
+    incomplete.push_back(std::move(general));
+  }
+  return std::move(incomplete.front());
+}
+
+EngineCore::Plan EngineCore::finish(const Problem& problem, Draft draft, const Context& context,
+                                    bool provisional) {
+  const bool may_compile =
+      settings_.on_miss == OnMiss::compile || settings_.on_miss == OnMiss::background;
+  for (std::size_t index = 0; index < draft.kernels.size(); ++index) {
+    jit::Loader::Kernel& kernel = draft.kernels[index];
+    if (!kernel) {
+      if (!may_compile) fail_on_miss(problem, draft.sources[index]);
+      kernel = loader_.load(*store_.compile(draft.sources[index]).entry, context.id);
+    }
+    loader_.allow_shared_memory(*kernel, draft.selection.program.kernels[index].shared_bytes);
+  }
+  if (reporter_.log().enabled(LogLevel::debug)) {
+    reporter_.log().debug("planned {} as {}", problem.to_json(),
+                          draft.selection.strategy.to_string());
+  }
+  return std::make_shared<const LoadedPlan>(problem, std::move(draft.selection), context.handle,
+                                            std::move(draft.kernels), provisional);
+}
+
+void EngineCore::fail_on_miss(const Problem& problem, const KernelSource& source) {
+  const Target& target = device().target;
+  fail(ErrorCode::cache_miss,
+       "{}: the kernel {} for {} is in no bundle and not in the cache, and on_miss is {}. "
+       "Add this entry to the manifest, and precompile or warm it:\n{}{}{}",
+       ProblemAccess::kind(problem).op(), source.label, target.name(),
+       settings_.on_miss == OnMiss::fail ? "fail" : "general", problem.to_json(),
+       bundles_.explain_miss(problem, target),
+       settings_.line_info ? "\nline_info is on, so only kernels compiled with it will do" : "");
+}
+
+void EngineCore::record(const Problem& problem) {
+  try {
+    if (recorder_) recorder_->add(problem);
+  } catch (const Error& error) {
+    reporter_.warn_once("record", fmt::format("problems are not being recorded: {}", error.what()));
+  }
+}
+
+void EngineCore::unload() {
+  plans_.clear();
+  loader_.unload_unused();
+}
+
+void EngineCore::reload_tuning() {
+  selector_.reload_tuning();
+  plans_.clear();
+}
+
+}  // namespace shapejit::detail

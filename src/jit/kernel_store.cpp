@@ -1,0 +1,113 @@
+#include "jit/kernel_store.hpp"
+
+#include "jit/trace.hpp"
+
+#include <shapejit/error.hpp>
+
+#include <chrono>
+
+namespace shapejit::jit {
+
+KernelStore::KernelStore(const Settings& settings, std::size_t max_memory_bytes,
+                         const Bundles& bundles, Reporter& reporter)
+    : settings_(settings), bundles_(bundles), reporter_(reporter), memory_(max_memory_bytes) {
+  if (settings.cache_dir.empty()) return;
+  disk_.emplace(cache::DiskStore::Options{.folder = settings.cache_dir,
+                                          .max_bytes = settings.cache_max_size,
+                                          .chosen = settings.cache_dir_chosen});
+}
+
+const Compiler& KernelStore::compiler() {
+  const std::lock_guard lock(compiler_mutex_);
+  if (!compiler_) {
+    compiler_.emplace(settings_.nvrtc, newest_major_);
+    reporter_.log().debug("opened NVRTC {} at {}", compiler_->version().to_string(),
+                          compiler_->path());
+  }
+  return *compiler_;
+}
+
+Cubin KernelStore::remember(cache::Entry entry, Cubin::Origin origin) {
+  auto kept = std::make_shared<const cache::Entry>(std::move(entry));
+  const std::lock_guard lock(memory_mutex_);
+  memory_.insert(kept->key, kept, kept->cubin.size());
+  return {std::move(kept), origin};
+}
+
+std::optional<Cubin> KernelStore::search(const cache::Key& key, Lookup lookup) {
+  const bool exact = lookup == Lookup::this_compiler;
+  const cache::CompilerVersion version = exact ? compiler().version() : cache::CompilerVersion{};
+  const auto accept = [&](const cache::Entry& entry) {
+    return exact ? entry.compiler == version : entry.compiler.major <= newest_major_;
+  };
+  const auto count = [&](std::uint64_t Counters::* counter, Cubin cubin, std::string_view tier) {
+    reporter_.count(counter);
+    reporter_.log().debug("found {} {} {}", cubin.entry->label, key.hex(), tier);
+    return cubin;
+  };
+
+  if (lookup == Lookup::anywhere || !disk_) {
+    std::unique_lock lock(memory_mutex_);
+    const EntryPointer* const found = memory_.find(key);
+    const EntryPointer entry = found != nullptr ? *found : nullptr;
+    lock.unlock();
+    if (entry && accept(*entry))
+      return count(&Counters::memory_hits, {entry, Cubin::Origin::memory}, "in memory");
+  }
+  if (lookup == Lookup::anywhere) {
+    if (auto entry = bundles_.find(key); entry && accept(*entry)) {
+      return count(&Counters::bundle_hits, remember(std::move(*entry), Cubin::Origin::bundle),
+                   "in a bundle");
+    }
+  }
+  if (auto entry = disk_ ? disk_->find(key, accept) : std::nullopt) {
+    return count(&Counters::disk_hits, remember(std::move(*entry), Cubin::Origin::disk), "on disk");
+  }
+  return std::nullopt;
+}
+
+std::optional<Cubin> KernelStore::find(const KernelSource& source, Lookup lookup) {
+  std::optional<Cubin> found = search(source.key, lookup);
+  if (!found) reporter_.count(&Counters::misses);
+  return found;
+}
+
+Cubin KernelStore::run_compiler(const KernelSource& source) {
+  const TraceRange range("compile", source.label);
+  const auto start = std::chrono::steady_clock::now();
+  cache::Entry entry = compiler().compile(source);
+  const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
+  reporter_.count(&Counters::compiles);
+  reporter_.log().info("compiled {} {} for sm_{} in {:.0f} ms", source.label, source.key.hex(),
+                       source.architecture, taken.count());
+  return remember(std::move(entry), Cubin::Origin::compiled);
+}
+
+void KernelStore::save(const cache::Entry& entry, Lookup lookup) {
+  try {
+    if (disk_) disk_->store(entry);
+  } catch (const Error& error) {
+    if (lookup == Lookup::cache) throw;
+    reporter_.warn_once("disk", fmt::format("{}; compiled kernels are kept in memory only. Set "
+                                            "SHAPEJIT_CACHE_DIR to another folder, or to off",
+                                            error.what()));
+  }
+}
+
+Cubin KernelStore::compile(const KernelSource& source, Lookup lookup) {
+  const KeyGate::Turn turn(compiling_, source.key);
+  const cache::FileLock lock = disk_ ? disk_->lock(source.key) : cache::FileLock();
+  std::optional<Cubin> cubin = search(source.key, lookup);
+  const bool missing = !cubin;
+  if (missing) cubin = run_compiler(source);
+  ++generation_;
+  if (missing) save(*cubin->entry, lookup);
+  return *cubin;
+}
+
+Cubin KernelStore::obtain(const KernelSource& source, Lookup lookup) {
+  const std::optional<Cubin> found = find(source, lookup);
+  return found ? *found : compile(source, lookup);
+}
+
+}  // namespace shapejit::jit

@@ -1,0 +1,65 @@
+#include "jit/loader.hpp"
+
+#include "jit/trace.hpp"
+
+namespace shapejit::jit {
+namespace {
+
+LoadedKernel load_kernel(const cache::Entry& entry) {
+  const TraceRange range("load", entry.label);
+  const cu::Api& api = driver();
+  LoadedKernel kernel{.label = entry.label, .parameter_sizes = entry.parameter_sizes};
+  cu::Kernel handle = nullptr;
+  cu::Result result = api.cuLibraryLoadData(&kernel.library, entry.cubin.data(), nullptr, nullptr,
+                                            0, nullptr, nullptr, 0);
+  if (result == cu::success) {
+    result = api.cuLibraryGetKernel(&handle, kernel.library, entry.lowered_name.c_str());
+    // Loading is lazy. Asking for the function forces it now, so that no launch has to.
+    if (result == cu::success) result = api.cuKernelGetFunction(&kernel.function, handle);
+    if (result == cu::success) return kernel;
+    api.cuLibraryUnload(kernel.library);
+  }
+  const int version = driver_version();
+  throw_driver_error(
+      result, fmt::format("load {}, compiled for sm_{} by NVRTC {}, with a driver for CUDA {}.{}",
+                          entry.label, entry.architecture, entry.compiler.to_string(),
+                          version / 1000, version % 1000 / 10));
+}
+
+}  // namespace
+
+Loader::Kernel Loader::find(const cache::Key& key, ContextId context) {
+  const std::lock_guard lock(mutex_);
+  const auto found = kernels_.find({key, context});
+  return found == kernels_.end() ? nullptr : found->second;
+}
+
+Loader::Kernel Loader::load(const cache::Entry& entry, ContextId context) {
+  const KeyGate::Turn turn(loading_, entry.key);
+  if (Kernel loaded = find(entry.key, context)) return loaded;
+  auto kernel = std::make_shared<LoadedKernel>(load_kernel(entry));
+  reporter_.count(&Counters::loads);
+  const std::lock_guard lock(mutex_);
+  return kernels_[{entry.key, context}] = std::move(kernel);
+}
+
+void Loader::allow_shared_memory(LoadedKernel& kernel, int bytes) {
+  const std::lock_guard lock(mutex_);
+  if (bytes <= kernel.shared_bytes) return;
+  check(driver().cuFuncSetAttribute(kernel.function, cu::max_dynamic_shared_size_bytes, bytes),
+        fmt::format("give {} {} bytes of shared memory", kernel.label, bytes));
+  kernel.shared_bytes = bytes;
+}
+
+void Loader::unload_unused() {
+  const std::lock_guard lock(mutex_);
+  for (auto next = kernels_.begin(); next != kernels_.end();) {
+    const auto item = next++;
+    if (item->second.use_count() > 1) continue;
+    const cu::Library library = item->second->library;
+    kernels_.erase(item);
+    check(driver().cuLibraryUnload(library), "unload a kernel");
+  }
+}
+
+}  // namespace shapejit::jit
