@@ -15,16 +15,16 @@ static_assert(spdlog::level::err == static_cast<int>(LogLevel::error) + level_of
 
 class CallbackSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
-  explicit CallbackSink(LogSink sink) : sink_(std::move(sink)) {}
+  explicit CallbackSink(LogSink callback) : callback_(std::move(callback)) {}
 
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {
-    sink_(static_cast<LogLevel>(message.level - level_offset),
-          {message.payload.data(), message.payload.size()});
+    callback_(static_cast<LogLevel>(message.level - level_offset),
+              {message.payload.data(), message.payload.size()});
   }
   void flush_() override {}
 
-  LogSink sink_;
+  LogSink callback_;
 };
 
 spdlog::sink_ptr make_sink(LogSink sink) {
