@@ -54,7 +54,7 @@ struct Signature {
 };
 
 /// A module exports one under each lowered name.
-struct Kernel {
+struct KernelExport {
   const Signature* signature;
   void (*run_thread)(void* const* parameters);
   Running* running;

@@ -120,7 +120,7 @@ std::string Scheduler::run(const Launch& launch) {
 }
 
 void Scheduler::run_block() {
-  const Kernel& kernel = *launch_.kernel;
+  const KernelExport& kernel = *launch_.kernel;
   std::memset(kernel.running->shared_memory, garbage, launch_.shared_bytes);
   // Not memset, which ASan would stop at the red zones between the variables.
   for (volatile auto* byte = kernel.statics_begin; byte < kernel.statics_end; ++byte)

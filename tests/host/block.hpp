@@ -8,7 +8,7 @@
 namespace shapejit::host {
 
 struct Launch {
-  const Kernel* kernel;
+  const KernelExport* kernel;
   Index grid;
   Index block;
   std::size_t shared_bytes;

@@ -56,9 +56,11 @@ Files files_of(const Sources& sources) {
       "#include \"shapejit_host_shim.cuh\"\n#include \"" + sources.main_name + "\"\n";
   for (std::size_t number = 0; number < sources.name_expressions.size(); ++number) {
     const std::string& expression = sources.name_expressions[number];
-    unit += "extern \"C\" __attribute__((visibility(\"default\"))) const shapejit::host::Kernel " +
-            lowered_name(expression) + " = shapejit::host::Entry<" + expression + ", " +
-            std::to_string(number) + ">::kernel;\n";
+    unit +=
+        "extern \"C\" __attribute__((externally_visible)) const "
+        "shapejit::host::KernelExport " +
+        lowered_name(expression) + " = shapejit::host::Entry<" + expression + ", " +
+        std::to_string(number) + ">::kernel;\n";
   }
   Files files{{unit_name, unit},
               {"shapejit_host_abi.hpp", abi_text},
@@ -68,7 +70,7 @@ Files files_of(const Sources& sources) {
 }
 
 std::vector<std::string> command_for(const Sources& sources) {
-  // Without weak symbols, ASan puts red zones around the `__shared__` arrays of templates too.
+  // In a whole program, ASan puts red zones around the `__shared__` arrays of templates too.
   std::vector<std::string> command{compiler_path,
                                    "-std=c++20",
                                    "-O" + std::to_string(setting("SHAPEJIT_HOST_OPTIMIZE", 0)),
@@ -77,8 +79,7 @@ std::vector<std::string> command_for(const Sources& sources) {
                                    "-w",
                                    "-shared",
                                    "-fPIC",
-                                   "-fvisibility=hidden",
-                                   "-fno-weak",
+                                   "-fwhole-program",
                                    "-fno-exceptions",
                                    "-fno-rtti",
                                    "-fno-threadsafe-statics",

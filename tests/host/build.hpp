@@ -20,7 +20,7 @@ struct Built {
   std::string log;
 };
 
-/// The symbol under which a module exports the `Kernel` of a name expression.
+/// The symbol under which a module exports the `KernelExport` of a name expression.
 std::string lowered_name(const std::string& name_expression);
 
 /// The same sources give the same bytes. Modules are kept in the store, by content.

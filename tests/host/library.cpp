@@ -20,7 +20,7 @@ struct CUfunc_st {
 
 struct CUkern_st {
   std::string name;
-  const shapejit::host::Kernel* entry;
+  const shapejit::host::KernelExport* entry;
   const CUlib_st* library;
   std::map<CUctx_st*, CUfunc_st> functions{};
 };
@@ -100,15 +100,15 @@ Result cuLibraryUnload(Library library) {
   return success;
 }
 
-Result cuLibraryGetKernel(jit::cu::Kernel* kernel, Library library, const char* name) {
-  const auto* const entry = static_cast<const Kernel*>(dlsym(library->module, name));
+Result cuLibraryGetKernel(Kernel* kernel, Library library, const char* name) {
+  const auto* const entry = static_cast<const KernelExport*>(dlsym(library->module, name));
   if (entry == nullptr) return not_found;
   const auto lock = lock_driver();
   return give(kernel,
               &library->kernels.emplace(name, CUkern_st{name, entry, library}).first->second);
 }
 
-Result cuKernelGetFunction(Function* function, jit::cu::Kernel kernel) {
+Result cuKernelGetFunction(Function* function, Kernel kernel) {
   const auto lock = lock_driver();
   if (const Result status = context_status()) return status;
   const int built_for = kernel->library->architecture;

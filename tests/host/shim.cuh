@@ -99,9 +99,9 @@ struct Entry<Function, Number> {
     Function(*static_cast<const Parameters*>(parameters[Indices])...);
   }
 
-  static constexpr Kernel kernel = {&signature,
-                                    run_thread<__integer_pack(sizeof...(Parameters))...>, &running,
-                                    __bss_start, _end};
+  static constexpr KernelExport kernel = {&signature,
+                                          run_thread<__integer_pack(sizeof...(Parameters))...>,
+                                          &running, __bss_start, _end};
 };
 
 }  // namespace shapejit::host

@@ -204,6 +204,7 @@ TEST_F(StandIn, RefusesALaunchPastTheLimits) {
 }
 
 TEST_F(StandIn, SpoilsACaptureThatWaitsOrAllocates) {
+  EXPECT_NO_THROW(Graph([](Stream) {}));
   EXPECT_ANY_THROW(Graph([](Stream) { jit::synchronize(); }));
   EXPECT_ANY_THROW(Graph([](Stream) { const jit::DeviceBuffer memory(16); }));
 }
