@@ -57,7 +57,7 @@ Files files_of(const Sources& sources) {
   for (std::size_t number = 0; number < sources.name_expressions.size(); ++number) {
     const std::string& expression = sources.name_expressions[number];
     unit +=
-        "extern \"C\" __attribute__((externally_visible)) const "
+        "extern \"C\" __attribute__((externally_visible, visibility(\"default\"))) const "
         "shapejit::host::KernelExport " +
         lowered_name(expression) + " = shapejit::host::Entry<" + expression + ", " +
         std::to_string(number) + ">::kernel;\n";
@@ -80,6 +80,7 @@ std::vector<std::string> command_for(const Sources& sources) {
                                    "-shared",
                                    "-fPIC",
                                    "-fwhole-program",
+                                   "-fvisibility=hidden",
                                    "-fno-exceptions",
                                    "-fno-rtti",
                                    "-fno-threadsafe-statics",
