@@ -4,6 +4,7 @@
 #include "support/fail.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -39,8 +40,10 @@ struct Initializer {
     return std::to_string(value);
   }
   std::string operator()(double value) const {
-    if (std::isnan(value)) return "__builtin_nan(\"\")";
-    if (std::isinf(value)) return value < 0 ? "-__builtin_huge_val()" : "__builtin_huge_val()";
+    if (!std::isfinite(value)) {  // NVRTC has no other constant expression for these.
+      return fmt::format("__builtin_bit_cast(double, {:#x}ULL)",
+                         std::bit_cast<std::uint64_t>(value));
+    }
     const std::string digits = fmt::format("{}", value);
     return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
   }
