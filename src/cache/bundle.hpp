@@ -55,8 +55,8 @@ class Bundle {
   [[nodiscard]] std::string miss_note(int architecture) const;
 
   struct Contents {
-    std::vector<BundledPlan> plans;
-    std::vector<Entry> entries;
+    std::vector<BundledPlan> plans{};
+    std::vector<Entry> entries{};
   };
 
   /// Reads, and checks, every byte.

@@ -33,8 +33,10 @@ std::string follow_links(const std::string& path) {
 
 // Process numbers repeat across the hosts and containers that share a folder.
 std::string temporary_name(const std::string& path) {
+  constexpr std::size_t longest_stem = 200;  // A name has at most 255 bytes.
+  const std::string stem = path.substr(0, path.rfind('/') + 1 + longest_stem);
   std::random_device random;
-  return fmt::format("{}{}{:08x}{:08x}", path, AtomicFile::temporary_mark, random(), random());
+  return fmt::format("{}{}{:08x}{:08x}", stem, AtomicFile::temporary_mark, random(), random());
 }
 
 }  // namespace
@@ -117,6 +119,7 @@ AtomicFile::AtomicFile(std::string path, const Options& options)
     }
     mode = old.st_mode & ACCESSPERMS;
   }
+  if (path_.empty()) fail(ErrorCode::io_failed, "cannot write a file whose path is empty");
   if (!options.mode) path_ = follow_links(path_);
   temporary_ = temporary_name(path_);
   file_ = Descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
