@@ -9,9 +9,8 @@ int main(int count, char** words) {
   using namespace shapejit::tools;
   try {
     const std::vector<Verb> verbs = {
-        precompile_verb(),
-        cache_verb(),
-        schema_verb(),
+        warm_verb(),    precompile_verb(), bench_verb(),  tune_verb(),
+        explain_verb(), cache_verb(),      schema_verb(),
     };
     return dispatch(verbs, {words + 1, words + count});
   } catch (const shapejit::Error& error) {

@@ -52,23 +52,10 @@ void print_note(std::string_view line) {
 
 void print_error(std::string_view message) { print_note(fmt::format("shapejit: {}", message)); }
 
-std::string_view what_still_works(ErrorCode code) {
-  if (code == ErrorCode::no_driver) {
-    return "With no GPU, warm, precompile and explain still work for a named target (--target "
-           "sm_90), as do cache and doctor; run, bench and tune do not.";
-  }
-  if (code == ErrorCode::no_compiler) {
-    return "With no NVRTC, kernels in the cache or in SHAPEJIT_BUNDLES still run, and explain, "
-           "cache and doctor still work. To compile, install the CUDA Toolkit or set "
-           "SHAPEJIT_NVRTC.";
-  }
-  return "";
-}
-
 int report(const Error& error) {
   print_error(error.what());
-  if (const std::string_view advice = what_still_works(error.code()); !advice.empty()) {
-    print_note(advice);
+  if (error.code() == ErrorCode::no_driver) {
+    print_note("Name a target with --target sm_90. Only run, bench and tune need a GPU.");
   }
   return dynamic_cast<const InputError*>(&error) != nullptr ? exit_bad_input : exit_failure;
 }

@@ -28,10 +28,7 @@ void print_note(std::string_view line);
 /// "shapejit: <message>" on stderr.
 void print_error(std::string_view message);
 
-/// What can be done without the driver or the compiler; empty for other codes.
-std::string_view what_still_works(ErrorCode code);
-
-/// Prints the error, with what still works, and gives its exit code.
+/// Prints the error and gives its exit code.
 int report(const Error& error);
 
 /// "1.5 MiB".

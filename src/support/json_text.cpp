@@ -38,15 +38,6 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
   return text;
 }
 
-/// JSON starts with an ASCII letter, so a zero byte gives UTF-16 away even with no mark.
-std::string to_utf8(std::string_view bytes) {
-  const bool little = bytes.starts_with("\xff\xfe") || (bytes.size() > 1 && bytes[1] == 0);
-  const bool big = bytes.starts_with("\xfe\xff") || (bytes.size() > 1 && bytes[0] == 0);
-  std::string text = little || big ? from_utf16(bytes, big) : std::string(bytes);
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-  return text;
-}
-
 /// The length of the string that `text` starts with, quotes included.
 std::size_t string_length(std::string_view text) {
   std::size_t at = 1;
@@ -55,6 +46,14 @@ std::size_t string_length(std::string_view text) {
 }
 
 }  // namespace
+
+std::string to_utf8(std::string_view bytes) {
+  const bool little = bytes.starts_with("\xff\xfe") || (bytes.size() > 1 && bytes[1] == 0);
+  const bool big = bytes.starts_with("\xfe\xff") || (bytes.size() > 1 && bytes[0] == 0);
+  std::string text = little || big ? from_utf16(bytes, big) : std::string(bytes);
+  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  return text;
+}
 
 JsonText::JsonText(std::string_view text) : text_(to_utf8(text)) {
   bool after_value = false;

@@ -12,6 +12,10 @@ constexpr bool is_utf8_continuation(char byte) {
   return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80U;
 }
 
+/// UTF-8 or UTF-16 as UTF-8 with no byte-order mark. Text that starts with an ASCII letter needs
+/// no mark, since a zero byte gives UTF-16 away.
+std::string to_utf8(std::string_view bytes);
+
 /// Turns JSON as people save it into strict JSON, and remembers where each token was.
 class JsonText {
  public:

@@ -1,0 +1,149 @@
+#include "harness/benchmark.hpp"
+
+#include "harness/trial.hpp"
+#include "jit/engine_access.hpp"
+#include "support/fail.hpp"
+
+#include <algorithm>
+
+namespace shapejit::harness {
+namespace {
+
+using detail::EngineAccess;
+using Role = ops::Step::Role;
+
+/// The plans that a program would get, never provisional ones.
+std::vector<LoadedPlan> selected_plans(const Station& station, const Trial& trial) {
+  std::vector<LoadedPlan> plans = trial.general_plans();
+  for (std::size_t index = 0; index < plans.size(); ++index) {
+    const auto& [problem, role] = trial.steps()[index];
+    if (role == Role::example) continue;
+    const jit::Selection selection = EngineAccess::select(
+        station.engine(), problem, station.device().target, station.device().name);
+    plans[index] = EngineAccess::load(station.engine(), problem, selection.strategy);
+  }
+  return plans;
+}
+
+/// Null, with the candidate's fault set, if it does not compile.
+LoadedPlan load_candidate(const Station& station, const Problem& problem, Candidate& candidate) {
+  const Engine& engine = station.engine();
+  const Target& target = station.device().target;
+  try {
+    const jit::Program program =
+        detail::ProblemAccess::kind(problem).program(problem, candidate.strategy, target);
+    for (const jit::KernelSpec& spec : program.kernels) {
+      const auto entry =
+          EngineAccess::obtain(engine, EngineAccess::source(engine, spec, target)).entry;
+      candidate.registers = std::max(candidate.registers, entry->registers);
+      candidate.spill_bytes = std::max(candidate.spill_bytes, entry->spill_bytes);
+    }
+    return EngineAccess::load(engine, problem, candidate.strategy);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::no_compiler) throw;
+    candidate.fault = error.what();
+    return nullptr;
+  }
+}
+
+/// A contest whose candidates are checked, with the plans of those that passed.
+struct Heat {
+  std::size_t step;
+  Contest contest;
+  std::vector<LoadedPlan> plans{};
+};
+
+/// The whole case runs for each candidate, since some steps leave their results only to later ones.
+Heat check_candidates(const Station& station, const Trial& trial, std::vector<LoadedPlan> plans,
+                      std::size_t step, std::size_t limit) {
+  const Problem& problem = trial.steps()[step].problem;
+  Heat heat{step, {problem}};
+  for (const jit::Strategy& strategy :
+       detail::ProblemAccess::kind(problem).strategies(problem, station.device().target, limit)) {
+    Candidate& candidate = heat.contest.candidates.emplace_back();
+    candidate.strategy = strategy;
+    plans[step] = load_candidate(station, problem, candidate);
+    try {
+      if (plans[step] != nullptr) candidate.fault = trial.check(plans).value_or("");
+    } catch (const Error& error) {
+      fail(error.code(), "{}: {}", strategy.to_string(), error.what());
+    }
+    heat.plans.push_back(candidate.fault.empty() ? plans[step] : nullptr);
+  }
+  return heat;
+}
+
+void time_candidates(Trial& trial, Heat& heat) {
+  constexpr double hopeless = 3;
+  double best_us = std::numeric_limits<double>::infinity();
+  for (std::size_t rank = 0; rank < heat.plans.size(); ++rank) {
+    if (heat.plans[rank] == nullptr) continue;
+    std::vector<LoadedPlan> only(trial.steps().size());
+    only[heat.step] = heat.plans[rank];
+    const double time_us = trial.time_us(only, hopeless * best_us);
+    heat.contest.candidates[rank].time_us = time_us;
+    best_us = std::min(best_us, time_us);
+  }
+}
+
+/// Plans that pass, to stand around a candidate: the selected ones if possible, which are faster.
+std::vector<LoadedPlan> sound_plans(const Station& station, const Trial& trial) {
+  try {
+    std::vector<LoadedPlan> plans = selected_plans(station, trial);
+    if (!trial.check(plans)) return plans;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::compile_failed) throw;
+  }
+  return trial.general_plans();
+}
+
+}  // namespace
+
+Benchmark benchmark(Station& station, const ops::Case& item, const ops::Example& example) {
+  Trial trial(station, item, example, true);
+  std::vector<LoadedPlan> plans = selected_plans(station, trial);
+  Benchmark result;
+  result.fault = trial.check(plans).value_or("");
+  for (std::size_t step = 0; step < plans.size(); ++step) {
+    if (trial.steps()[step].role == Role::work) {
+      result.strategies.push_back(EngineAccess::strategy(*plans[step]).to_string());
+    } else {
+      plans[step] = nullptr;
+    }
+  }
+  if (result.fault.empty()) result.time_us = trial.time_us(plans);
+  return result;
+}
+
+const Candidate* Contest::winner() const {
+  const Candidate* best = nullptr;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.time_us && (best == nullptr || candidate.time_us < best->time_us)) {
+      best = &candidate;
+    }
+  }
+  return best;
+}
+
+std::vector<Contest> race(Station& station, const ops::Case& item, const ops::Example& example,
+                          std::size_t limit) {
+  Trial trial(station, item, example, false);
+  const std::vector<LoadedPlan> sound = sound_plans(station, trial);
+  std::vector<Heat> heats;
+  for (std::size_t step = 0; step < sound.size(); ++step) {
+    if (trial.steps()[step].role != Role::work) continue;
+    heats.push_back(check_candidates(station, trial, sound, step, limit));
+  }
+  // Timing copies the buffers as a check leaves them, and a failed one may leave anything.
+  if (const std::optional<std::string> fault = trial.check(sound)) {
+    fail(ErrorCode::check_failed, "{}", *fault);
+  }
+  std::vector<Contest> contests;
+  for (Heat& heat : heats) {
+    time_candidates(trial, heat);
+    contests.push_back(std::move(heat.contest));
+  }
+  return contests;
+}
+
+}  // namespace shapejit::harness

@@ -1,0 +1,134 @@
+#include "harness/probes.hpp"
+
+#include "harness/params.cuh"
+#include "jit/engine_access.hpp"
+#include "jit/problem_kind.hpp"
+#include "support/arithmetic.hpp"
+#include "support/dtype.hpp"
+
+#include <algorithm>
+
+namespace shapejit::harness {
+namespace {
+
+using detail::EngineAccess;
+using device::ProbeType;
+
+struct ProbeArguments {
+  const device::RandomFillParams* fill = nullptr;
+  const device::CompareParams* compare = nullptr;
+};
+
+/// The probes as a problem with no fields, so that they take the same path as every kernel.
+class ProbeKind final : public detail::ProblemKind {
+ public:
+  constexpr ProbeKind() : ProblemKind("probes", "forward") {}
+
+  [[nodiscard]] std::shared_ptr<void> make() const override { return nullptr; }
+  [[nodiscard]] std::vector<jit::Field> fields(void* /*value*/) const override { return {}; }
+  [[nodiscard]] bool equal(const void* /*left*/, const void* /*right*/) const override {
+    return true;
+  }
+  void validate(const Problem& /*problem*/) const override {}
+
+  [[nodiscard]] std::vector<jit::Strategy> strategies(const Problem& /*problem*/,
+                                                      const Target& /*target*/,
+                                                      std::size_t /*limit*/) const override {
+    return {jit::Strategy::general()};
+  }
+
+  [[nodiscard]] jit::Program program(const Problem& /*problem*/, const jit::Strategy& /*strategy*/,
+                                     const Target& target) const override {
+    constexpr std::int64_t threads = 256;
+    const auto spec = [&](const std::string& name) {
+      return jit::KernelSpec{.source = jit::builtin_template("harness/probes.cuh"),
+                             .entry = "shapejit::device::" + name,
+                             .label = "harness_" + name,
+                             .constants = {{"threads", threads}},
+                             .general = true};
+    };
+    const auto shape = [most = std::int64_t{target.multiprocessors} * 16](std::int64_t count) {
+      return jit::linear_launch(std::clamp<std::int64_t>(count / (threads * 16), 1, most), threads);
+    };
+    return {.kernels = {spec("random_fill"), spec("compare")},
+            .launch = [shape](const void* untyped, const jit::Queue& queue) {
+              const auto& [fill, compare] = *static_cast<const ProbeArguments*>(untyped);
+              if (fill != nullptr) queue.launch(0, shape(fill->count), *fill);
+              if (compare != nullptr) queue.launch(1, shape(compare->count), *compare);
+            }};
+  }
+};
+
+constexpr ProbeKind probe_kind;
+
+Problem probe_problem() { return detail::ProblemAccess::wrap(probe_kind, nullptr); }
+
+ProbeType type_of(DType dtype) {
+  if (dtype == DType::f16) return ProbeType::float16;
+  if (dtype == DType::bf16) return ProbeType::bfloat16;
+  if (dtype == DType::f32) return ProbeType::float32;
+  return dtype == DType::f64 ? ProbeType::float64 : ProbeType::bytes;
+}
+
+/// How many of the kernels' elements make one of the tensor's.
+std::int64_t parts_of(DType dtype) { return is_float(dtype) ? 1 : bytes_of(dtype); }
+
+}  // namespace
+
+std::vector<jit::KernelSource> Probes::sources(const Engine& engine, const Target& target) {
+  std::vector<jit::KernelSource> sources;
+  const jit::Program program =
+      probe_kind.program(probe_problem(), jit::Strategy::general(), target);
+  for (const jit::KernelSpec& spec : program.kernels) {
+    sources.push_back(EngineAccess::source(engine, spec, target));
+  }
+  return sources;
+}
+
+Probes::Probes(const Engine& engine, const Target& target, Stream stream)
+    : stream_(stream), differences_(sizeof(device::Differences)) {
+  for (const jit::KernelSource& source : sources(engine, target)) {
+    EngineAccess::obtain(engine, source);
+  }
+  plan_ = EngineAccess::load(engine, probe_problem(), jit::Strategy::general());
+}
+
+void Probes::randomize(const Region& region, std::uint64_t seed, float scale) const {
+  const device::RandomFillParams params{.data = region.data,
+                                        .count = region.count * parts_of(region.dtype),
+                                        .seed = seed,
+                                        .scale = scale,
+                                        .type = type_of(region.dtype)};
+  const ProbeArguments arguments{.fill = &params};
+  detail::launch(*plan_, &arguments, stream_);
+}
+
+void Probes::poison(const Region& region) const {
+  jit::fill_device(region.data, is_float(region.dtype) ? 0xff : 0xa5,
+                   static_cast<std::size_t>(region.count * bytes_of(region.dtype)), stream_);
+}
+
+Comparison Probes::compare(const Region& actual, const std::byte* expected,
+                           const Tolerance& tolerance) const {
+  const device::CompareParams params{
+      .actual = actual.data,
+      .expected = expected,
+      .count = actual.count * parts_of(actual.dtype),
+      .relative = tolerance.relative,
+      .absolute = tolerance.absolute,
+      .differences = reinterpret_cast<device::Differences*>(differences_.data()),
+      .type = type_of(actual.dtype)};
+  const ProbeArguments arguments{.compare = &params};
+  jit::fill_device(differences_.data(), 0, differences_.size(), stream_);
+  detail::launch(*plan_, &arguments, stream_);
+
+  device::Differences found{};
+  jit::copy_to_host(&found, differences_.data(), sizeof found);
+  Comparison result{std::nullopt, static_cast<std::int64_t>(found.poisoned)};
+  if (found.first != 0) {
+    result.first_difference = static_cast<std::int64_t>(~found.first) / parts_of(actual.dtype);
+  }
+  return result;
+}
+
+}  // namespace shapejit::harness

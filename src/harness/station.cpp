@@ -1,0 +1,102 @@
+#include "harness/station.hpp"
+
+#include "jit/engine_access.hpp"
+#include "support/arithmetic.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace shapejit::harness {
+namespace {
+
+/// Bounds the size of a graph. A case this limits is so small that launching it is all its cost.
+constexpr std::int64_t max_sets = 1024;
+
+std::int64_t usual_rotation(const jit::DeviceInfo& device) {
+  return std::max(Station::default_rotation, 4 * static_cast<std::int64_t>(device.l2_bytes));
+}
+
+}  // namespace
+
+jit::cu::Context context_of(const Engine& /*engine*/) {
+  const jit::cu::Context current = jit::current_context();
+  return current != nullptr ? current : jit::primary_context(0);
+}
+
+Station::Station(const Engine& engine, std::int64_t rotation)
+    : engine_(engine),
+      context_(context_of(engine)),
+      device_(jit::device_info(jit::current_device())),
+      probes_(engine, device_.target, stream_.get()),
+      rotation_(rotation > 0 ? rotation : usual_rotation(device_)),
+      budget_(jit::free_device_bytes() / 4 * 3) {}
+
+std::size_t Station::sets_for(std::int64_t moved, std::size_t set_bytes) const {
+  const std::int64_t wanted =
+      std::min(ceil_div(rotation_, std::max<std::int64_t>(moved, 1)), max_sets);
+  return std::max<std::size_t>(2, std::min(static_cast<std::size_t>(wanted), budget_ / set_bytes));
+}
+
+std::byte* Station::reserve(std::size_t bytes) {
+  if (bytes > arena_.size()) {
+    stream_.synchronize();
+    arena_ = {};
+    arena_ = jit::DeviceBuffer(bytes);
+  }
+  return arena_.data();
+}
+
+double Station::time_us(std::size_t sets, const std::function<void(std::size_t)>& launch,
+                        double give_up_us) const {
+  const jit::DeviceGraph round(stream(), [&] {
+    for (std::size_t set = 0; set < sets; ++set) launch(set);
+  });
+  constexpr std::size_t replays = 7;
+  const std::array<jit::DeviceEvent, replays + 1> events;
+  const auto per_set = [&](std::size_t replay) {
+    return events[replay + 1].microseconds_since(events[replay]) / static_cast<double>(sets);
+  };
+
+  events[0].record(stream());
+  round.launch(stream());
+  events[1].record(stream());
+  // A graph's first replay also uploads it.
+  constexpr double upload_us = 100;
+  if (const double first = per_set(0); first > give_up_us + upload_us) return first;
+
+  // All replays are queued at once, so that the GPU never waits for the host.
+  events[0].record(stream());
+  for (std::size_t replay = 0; replay < replays; ++replay) {
+    round.launch(stream());
+    events[replay + 1].record(stream());
+  }
+  std::array<double, replays> times{};
+  for (std::size_t replay = 0; replay < replays; ++replay) times[replay] = per_set(replay);
+  std::sort(times.begin(), times.end());
+  return times[replays / 2];
+}
+
+Roof Station::measure_roof() {
+  const auto copy_us = [&](std::size_t bytes) {
+    const std::size_t sets = sets_for(static_cast<std::int64_t>(2 * bytes), 2 * bytes);
+    std::byte* const memory = reserve(2 * bytes * sets);
+    probes_.randomize({memory, DType::f32, static_cast<std::int64_t>(2 * bytes * sets / 4)}, 1, 0);
+    return time_us(sets, [&](std::size_t set) {
+      std::byte* const from = memory + 2 * bytes * set;
+      jit::copy_on_device(from + bytes, from, bytes, stream());
+    });
+  };
+  const double share = std::min(1.0, static_cast<double>(rotation_) / default_rotation);
+  const std::size_t fitting = std::min(static_cast<std::size_t>(0x1p30 * share), budget_ / 4);
+  const std::size_t small = std::max<std::size_t>(fitting / 16 / 256, 1) * 256;
+  const std::size_t large = 16 * small;
+  const double large_us = std::max(copy_us(large), 1e-3);
+  const double small_us = copy_us(small);
+
+  const double latency_us = (16 * small_us - large_us) / 15;
+  Roof roof{.latency_us = latency_us > 0 && latency_us < large_us ? latency_us : 0};
+  roof.bytes_per_us = static_cast<double>(2 * large) / (large_us - roof.latency_us);
+  return roof;
+}
+
+}  // namespace shapejit::harness

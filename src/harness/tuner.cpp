@@ -1,0 +1,98 @@
+#include "harness/tuner.hpp"
+
+#include "harness/npy.hpp"
+#include "jit/engine_access.hpp"
+#include "manifest/reader.hpp"
+#include "support/fail.hpp"
+
+#include <shapejit/tuning.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+
+namespace shapejit {
+namespace harness {
+
+Scoreboard::Scoreboard(const Engine& engine)
+    : path_(detail::EngineAccess::settings(engine).tuning) {
+  if (path_.empty()) {
+    reject_argument("tune", "tuning", "is off, so winners cannot be kept; set SHAPEJIT_TUNING");
+  }
+  tuning::Record::store(path_, {});
+}
+
+void Scoreboard::add(const jit::DeviceInfo& device, const std::vector<Contest>& contests) {
+  std::vector<tuning::Winner> winners;
+  for (const auto& [problem, candidates] : contests) {
+    const std::string json = problem.to_json();
+    Score& score = scores_[json];
+    ++score.rounds;
+    score.log_times.resize(candidates.size());
+    for (std::size_t rank = 0; rank < candidates.size(); ++rank) {
+      score.log_times[rank] +=
+          std::log(std::max(candidates[rank].time_us.value_or(HUGE_VAL), 1e-3));
+    }
+    const auto best = std::min_element(score.log_times.begin(), score.log_times.end());
+    if (best == score.log_times.end() || std::isinf(*best)) continue;
+    const Candidate& winner = candidates[static_cast<std::size_t>(best - score.log_times.begin())];
+    winners.push_back({.problem = json,
+                       .architecture = device.target.architecture,
+                       .card = device.name,
+                       .strategy = winner.strategy.to_string(),
+                       .time_us = std::exp(*best / score.rounds)});
+    if (!std::exchange(score.stored, true)) ++stored_;
+  }
+  tuning::Record::store(path_, winners);
+}
+
+ops::ArrayReader array_reader(const std::string& folder) {
+  struct Files {
+    std::mutex mutex;
+    ops::HostArrays arrays;
+  };
+  return [folder, files = std::make_shared<Files>()](const std::string& path) {
+    const std::lock_guard lock(files->mutex);
+    if (!files->arrays.contains(path)) {
+      files->arrays.emplace(path, read_npy(path.starts_with('/') ? path : folder + path));
+    }
+    return files->arrays.at(path);
+  };
+}
+
+}  // namespace harness
+
+TuneResult tune(const Engine& engine, const Problem& problem, const TuneOptions& options) {
+  if (options.candidates == 0) reject_argument("tune", "candidates", "is 0; it must be at least 1");
+  problem.validate();
+  Json entry = Json::parse(problem.to_json());
+  try {
+    if (!options.example.empty()) entry.add("example", Json::parse(options.example));
+  } catch (const JsonError& error) {
+    error.rethrow_in("example");
+  }
+  const ops::Case item = manifest::document_of(entry, "example").cases.front();
+
+  harness::Scoreboard scoreboard(engine);
+  harness::Station station(engine);
+  const harness::Contest contest =
+      harness::race(station, item, item.op->example(item, harness::array_reader("")),
+                    options.candidates)
+          .back();
+  const harness::Candidate* winner = contest.winner();
+  if (winner == nullptr) {
+    fail(ErrorCode::check_failed, "tune: no candidate for {} passed; the first: {}",
+         problem.to_json(), contest.candidates.front().fault);
+  }
+  scoreboard.add(station.device(), {contest});
+  detail::EngineAccess::reload_tuning(engine);
+
+  TuneResult result{.best_us = winner->time_us.value_or(0)};
+  for (const harness::Candidate& candidate : contest.candidates) {
+    if (candidate.time_us && result.timed == 0) result.default_us = *candidate.time_us;
+    ++(candidate.time_us ? result.timed : result.rejected);
+  }
+  return result;
+}
+
+}  // namespace shapejit

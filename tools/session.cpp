@@ -1,0 +1,156 @@
+#include "session.hpp"
+
+#include "deploy/jobs.hpp"
+#include "harness/tuner.hpp"
+#include "kernels.hpp"
+#include "output.hpp"
+#include "support/fail.hpp"
+#include "support/settings.hpp"
+
+#include <cmath>
+#include <cstdio>
+#include <deque>
+#include <future>
+
+namespace shapejit::tools {
+namespace {
+
+/// The workers are forked before this process has a context or other threads.
+harness::Station prepare(const Engine& engine, const SessionRequest& request,
+                         const manifest::Document& document, std::size_t candidates) {
+  const std::optional<std::uint64_t> rotation =
+      request.rotation.empty() ? 0 : parse_size(request.rotation);
+  if (!rotation || *rotation > std::uint64_t{1} << 50U) {
+    reject_argument("command line", "--rotate", "is \"{}\"; it must be a size such as 300M",
+                    request.rotation);
+  }
+  const jit::DeviceInfo device = jit::device_info(0);
+  compile_ahead(engine, list_kernels(engine, document, {{device.target, device.name}}, candidates),
+                static_cast<std::size_t>(request.jobs));
+  return harness::Station(engine, static_cast<std::int64_t>(*rotation));
+}
+
+bool gpu_is_usable() { return jit::driver().cuCtxSynchronize() == jit::cu::success; }
+
+/// The members without their braces.
+std::string members_text(const Json::Object& members) {
+  const std::string text = Json(members).dump();
+  return text.substr(1, text.size() - 2);
+}
+
+}  // namespace
+
+std::vector<Flag> SessionRequest::flags(std::vector<Flag> own) {
+  own.push_back(jobs_flag(jobs));
+  own.push_back({"--rotate", &rotation,
+                 "The bytes that a timed round moves; 300 MB by default. Less is quicker, but "
+                 "measures the L2 cache",
+                 "SIZE"});
+  return input.flags(own);
+}
+
+Session::Session(const Engine& engine, const SessionRequest& request,
+                 const manifest::Document& document, std::size_t candidates)
+    : document_(document),
+      station_(prepare(engine, request, document, candidates)),
+      roof_(station_.measure_roof()) {}
+
+std::optional<double> Session::roof_us(const ops::Example& example) const {
+  return example.least_bytes ? std::optional(roof_.time_us(*example.least_bytes)) : std::nullopt;
+}
+
+std::string Session::heading() const {
+  return fmt::format("{} ({}). The roof, a plain copy: {:.1f} us + {:.0f} GB/s",
+                     station_.device().name, station_.device().target.name(), roof_.latency_us,
+                     roof_.bytes_per_us / 1e3);
+}
+
+Json::Object Session::heading_json() const {
+  return {{"device", station_.device().name},
+          {"target", station_.device().target.name()},
+          {"roof", Json::Object{{"latency_us", rounded(roof_.latency_us)},
+                                {"gb_per_s", rounded(roof_.bytes_per_us / 1e3)}}}};
+}
+
+void Session::for_each_case(const std::string& activity, const Measure& measure,
+                            const Failed& failed) {
+  const std::vector<manifest::Entry>& cases = document_.cases;
+  const ops::ArrayReader read = harness::array_reader(document_.folder);
+  // An example may hold hundreds of megabytes, so only a few are made ahead.
+  const std::size_t ahead = deploy::worker_count(8, 0);
+  std::deque<std::future<ops::Example>> examples;
+  Progress progress(activity, cases.size());
+  for (std::size_t index = 0; index < cases.size(); ++index) {
+    while (examples.size() < ahead && index + examples.size() < cases.size()) {
+      const manifest::Entry& coming = cases[index + examples.size()];
+      examples.push_back(
+          std::async(std::launch::async, [&] { return coming.op->example(coming, read); }));
+    }
+    const manifest::Entry& entry = cases[index];
+    progress.show(entry.label);
+    try {
+      measure(entry, examples.front().get());
+    } catch (const InputError& error) {
+      manifest::blame(document_, entry, error);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::io_failed || !gpu_is_usable()) {
+        fail(error.code(), "problem \"{}\": {}", entry.label, error.what());
+      }
+      failed(entry, error.what());
+    }
+    examples.pop_front();
+    progress.advance();
+  }
+}
+
+Json describe(const manifest::Entry& entry) {
+  return Json::Object{{"name", entry.name},
+                      {"label", entry.label},
+                      {"op", entry.op->name()},
+                      {"layout", manifest::field_of(entry.entry, "layout")},
+                      {"dtype", manifest::field_of(entry.entry, "dtype")},
+                      {"pass", entry.pass}};
+}
+
+std::size_t label_width(const manifest::Document& document) {
+  std::size_t width = 4;
+  for (const manifest::Entry& entry : document.cases) width = std::max(width, entry.label.size());
+  return width;
+}
+
+Json rounded(std::optional<double> value) {
+  return value ? Json(std::round(*value * 1e3) / 1e3) : Json();
+}
+
+JsonRows::JsonRows(const Json::Object& before, std::string_view key) {
+  print_line("{{{},\"{}\":[", members_text(before), key);
+}
+
+JsonRows::~JsonRows() {
+  if (!finished_) static_cast<void>(std::puts("]}"));
+}
+
+void JsonRows::add(const Json& row) {
+  print_line("{}{}", std::exchange(empty_, false) ? ' ' : ',', row.dump());
+}
+
+void JsonRows::finish(const Json::Object& after) {
+  finished_ = true;
+  print_line("],{}}}", members_text(after));
+}
+
+void GeometricMean::add(double value) {
+  logs_ += std::log(value);
+  ++count_;
+}
+
+std::optional<double> GeometricMean::value() const {
+  if (count_ == 0) return std::nullopt;
+  return std::exp(logs_ / static_cast<double>(count_));
+}
+
+std::string percent(std::optional<double> share) {
+  return share ? fmt::format("{:.1f}%", 100 * *share) : "-";
+}
+
+}  // namespace shapejit::tools

@@ -1,0 +1,71 @@
+#include "jit/engine_access.hpp"
+#include "kernels.hpp"
+#include "output.hpp"
+#include "support/fail.hpp"
+
+#include <algorithm>
+
+namespace shapejit::tools {
+namespace {
+
+struct Request {
+  ProblemInput input;
+  std::vector<std::string> targets;
+  std::int64_t jobs = 0;
+  std::int64_t candidates = 0;
+};
+
+int run(const Request& request, bool json) {
+  const manifest::Document document = request.input.read();
+  const Engine engine;
+  const std::string& folder = detail::EngineAccess::settings(engine).cache_dir;
+  if (folder.empty()) {
+    reject_argument("warm", "SHAPEJIT_CACHE_DIR", "names no folder, so nothing could be stored");
+  }
+  const std::vector<Destination> places = destinations(request.targets, document);
+  std::optional<std::size_t> candidates;
+  if (request.candidates > 0) candidates = request.candidates;
+  const KernelList kernels = list_kernels(engine, document, places, candidates);
+  const CompileCounts counts =
+      store_kernels(engine, kernels, static_cast<std::size_t>(request.jobs));
+
+  const auto general = std::ranges::count(kernels.sources, true, &jit::KernelSource::general);
+  Json::Array targets;
+  std::string names;
+  for (const Destination& place : places) {
+    targets.emplace_back(place.target.name());
+    names += (names.empty() ? "" : ", ") + place.target.name();
+  }
+  if (json) {
+    print_json(Json::Object{{"problems", kernels.problems},
+                            {"kernels", kernels.sources.size()},
+                            {"compiled", counts.compiled},
+                            {"cached", counts.cached},
+                            {"failed", counts.failed},
+                            {"general", general},
+                            {"targets", targets}});
+  } else {
+    print_line("{}, {} ({} general) for {}: {} compiled, {} cached, {} failed",
+               counted(kernels.problems, "problem"), counted(kernels.sources.size(), "kernel"),
+               general, names, counts.compiled, counts.cached, counts.failed);
+  }
+  return counts.failed == 0 ? exit_success : exit_failure;
+}
+
+}  // namespace
+
+Verb warm_verb() {
+  const auto request = std::make_shared<Request>();
+  return {.name = "warm",
+          .summary = "Compile a manifest's kernels into the cache",
+          .flags = request->input.flags(
+              {target_flag(request->targets,
+                           "The architectures; by default this machine's GPUs, or with none the "
+                           "manifest's targets"),
+               jobs_flag(request->jobs),
+               {"--candidates", &request->candidates,
+                "Also what bench and tune --candidates N launch", "N"}}),
+          .run = [request](bool json) { return run(*request, json); }};
+}
+
+}  // namespace shapejit::tools
