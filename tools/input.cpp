@@ -62,11 +62,12 @@ bool matches(const std::string& filter, const manifest::Entry& entry) {
          glob(filter, entry.label) || glob(filter + "/*", entry.label);
 }
 
-void apply(const std::vector<std::string>& filters, manifest::Document& document) {
+void keep_matching(std::string_view flag, const std::vector<std::string>& filters,
+                   manifest::Document& document) {
   for (const std::string& filter : filters) {
     if (std::none_of(document.cases.begin(), document.cases.end(),
                      [&](const manifest::Entry& entry) { return matches(filter, entry); })) {
-      reject_argument(document.origin, "--filter", "\"{}\" matches no case; there are {}", filter,
+      reject_argument(document.origin, flag, "\"{}\" matches no case; there are {}", filter,
                       some_labels(document.cases));
     }
   }
@@ -75,6 +76,18 @@ void apply(const std::vector<std::string>& filters, manifest::Document& document
     return std::none_of(filters.begin(), filters.end(),
                         [&](const std::string& filter) { return matches(filter, entry); });
   });
+}
+
+/// A name that is one exactly is not also read as a pattern.
+void keep_named(const std::string& name, manifest::Document& document) {
+  const auto differs = [&](const manifest::Entry& entry) {
+    return entry.name != name && entry.label != name;
+  };
+  if (std::all_of(document.cases.begin(), document.cases.end(), differs)) {
+    keep_matching("--name", {name}, document);
+  } else {
+    std::erase_if(document.cases, differs);
+  }
 }
 
 }  // namespace
@@ -115,7 +128,7 @@ std::vector<Flag> ProblemInput::flags(const std::vector<Flag>& own) {
   return flags;
 }
 
-manifest::Document ProblemInput::read() const {
+manifest::Document ProblemInput::read(const std::string& name) const {
   Json problem = Json::Object{};
   for (const auto& [key, words] : fields_) {
     if (words.empty()) continue;
@@ -131,7 +144,8 @@ manifest::Document ProblemInput::read() const {
   }
   manifest::Document document = path_.empty() ? manifest::document_of(problem, "command line", "./")
                                               : manifest::read_document(path_);
-  apply(filters_, document);
+  keep_matching("--filter", filters_, document);
+  if (!name.empty() && !path_.empty()) keep_named(name, document);
   return document;
 }
 

@@ -18,8 +18,9 @@ class ProblemInput {
   /// MANIFEST and `--filter`, then the verb's `own` flags, then a flag for each field.
   [[nodiscard]] std::vector<Flag> flags(const std::vector<Flag>& own);
 
-  /// The cases that pass the filters. Throws InputError if a filter matches none.
-  [[nodiscard]] manifest::Document read() const;
+  /// The cases that pass the filters, and that `name` picks if it is given. Throws InputError if
+  /// either matches none.
+  [[nodiscard]] manifest::Document read(const std::string& name = {}) const;
 
  private:
   std::string path_;

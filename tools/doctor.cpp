@@ -1,0 +1,153 @@
+#include "jit/driver.hpp"
+#include "jit/engine_access.hpp"
+#include "output.hpp"
+#include "tuning/record.hpp"
+#include "verb.hpp"
+
+#include <shapejit/deploy.hpp>
+
+#include <unistd.h>
+
+#include <filesystem>
+
+namespace shapejit::tools {
+namespace {
+
+using detail::EngineAccess;
+
+/// Findings as text and as JSON at once. One part that fails does not keep the rest from view.
+class Findings {
+ public:
+  explicit Findings(bool json) : json_(json) {}
+
+  void line(std::string_view title, std::string_view text) const {
+    if (!json_) print_line("{:<10}{}", title, text);
+  }
+
+  /// `examine` prints its lines and gives its JSON.
+  void add(std::string_view key, const std::function<Json()>& examine) {
+    try {
+      result_.add(key, examine());
+    } catch (const Error& error) {
+      result_.add(key, Json::Object{{"error", error.what()}});
+      line(key, error.what());
+    }
+  }
+
+  void finish() const {
+    if (json_) print_json(result_);
+  }
+
+ private:
+  bool json_;
+  Json result_ = Json::Object{};
+};
+
+Json examine_driver(const Findings& findings) {
+  const std::string version =
+      fmt::format("{}.{}", jit::driver_version() / 1000, jit::driver_version() % 1000 / 10);
+  findings.line("driver", "supports CUDA " + version);
+  return Json::Object{{"version", version}};
+}
+
+Json examine_gpus(const Findings& findings) {
+  Json::Array gpus;
+  try {
+    for (int index = 0; index < jit::device_count(); ++index) {
+      const jit::DeviceInfo gpu = jit::device_info(index);
+      findings.line(fmt::format("gpu {}", index),
+                    fmt::format("{}, {}, {}, {}", gpu.name, gpu.target.name(),
+                                counted(static_cast<std::size_t>(gpu.target.multiprocessors),
+                                        "multiprocessor"),
+                                format_bytes(gpu.memory_bytes)));
+      gpus.emplace_back(Json::Object{{"name", gpu.name},
+                                     {"target", gpu.target.name()},
+                                     {"multiprocessors", gpu.target.multiprocessors},
+                                     {"memory_bytes", gpu.memory_bytes}});
+    }
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::no_driver) throw;
+    findings.line("gpus", "none");
+  }
+  return gpus;
+}
+
+Json examine_compiler(const Findings& findings, const Engine& engine) {
+  const jit::Compiler& compiler = EngineAccess::compiler(engine);
+  const std::vector<int>& architectures = compiler.architectures();
+  findings.line("nvrtc", fmt::format("{} at {}, for sm_{} to sm_{}", compiler.version().to_string(),
+                                     compiler.path(), architectures.front(), architectures.back()));
+  return Json::Object{{"version", compiler.version().to_string()},
+                      {"path", compiler.path()},
+                      {"architectures", Json::Array(architectures.begin(), architectures.end())}};
+}
+
+/// Whether the folder, or the nearest one above it that exists, takes new files.
+bool is_writable(const std::string& folder) {
+  std::error_code ignored;
+  std::filesystem::path path = std::filesystem::absolute(folder, ignored);
+  while (!std::filesystem::exists(path, ignored) && path.has_relative_path())
+    path = path.parent_path();
+  return std::filesystem::is_directory(path, ignored) && ::access(path.c_str(), W_OK | X_OK) == 0;
+}
+
+Json examine_cache(const Findings& findings, const Engine& engine) {
+  const DiskCache cache(engine);
+  if (cache.folder().empty()) {
+    findings.line("cache", "off");
+    return Json::Object{{"folder", Json()}, {"entries", 0}, {"bytes", 0}};
+  }
+  const CacheUsage usage = cache.usage();
+  const bool writable = is_writable(cache.folder());
+  findings.line("cache",
+                fmt::format("{}: {}, {} of {}{}", cache.folder(), counted(usage.entries, "kernel"),
+                            format_bytes(usage.bytes), format_bytes(cache.max_size()),
+                            writable ? "" : "; it cannot be written"));
+  return Json::Object{{"folder", cache.folder()},
+                      {"entries", usage.entries},
+                      {"bytes", usage.bytes},
+                      {"writable", writable}};
+}
+
+Json examine_tuning(const Findings& findings, const Engine& engine) {
+  const std::size_t winners = tuning::Record::read(EngineAccess::settings(engine).tuning).size();
+  findings.line("tuning", counted(winners, "winner"));
+  return Json::Object{{"winners", winners}};
+}
+
+Json examine_settings(const Findings& findings, const Engine& engine) {
+  Json::Array settings;
+  for (const auto& [name, value, origin] : engine.settings()) {
+    findings.line(settings.empty() ? "settings" : "",
+                  fmt::format("{:<16}{} ({})", name, value.empty() ? "none" : value, origin));
+    settings.emplace_back(Json::Object{{"name", name}, {"value", value}, {"origin", origin}});
+  }
+  return settings;
+}
+
+int run(bool json) {
+  const Engine engine;
+  Findings findings(json);
+  findings.add("version", [&] {
+    findings.line("shapejit", SHAPEJIT_VERSION);
+    return SHAPEJIT_VERSION;
+  });
+  findings.add("driver", [&] { return examine_driver(findings); });
+  findings.add("gpus", [&] { return examine_gpus(findings); });
+  findings.add("nvrtc", [&] { return examine_compiler(findings, engine); });
+  findings.add("cache", [&] { return examine_cache(findings, engine); });
+  findings.add("tuning", [&] { return examine_tuning(findings, engine); });
+  findings.add("settings", [&] { return examine_settings(findings, engine); });
+  findings.finish();
+  return exit_success;
+}
+
+}  // namespace
+
+Verb doctor_verb() {
+  return {.name = "doctor",
+          .summary = "Show the driver, the GPUs, NVRTC, the cache and every setting",
+          .run = run};
+}
+
+}  // namespace shapejit::tools

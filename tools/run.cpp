@@ -1,0 +1,164 @@
+#include "harness/elements.hpp"
+#include "harness/npy.hpp"
+#include "input.hpp"
+#include "jit/engine_access.hpp"
+#include "manifest/values.hpp"
+#include "output.hpp"
+#include "support/fail.hpp"
+#include "support/files.hpp"
+#include "support/spelling.hpp"
+#include "tensor_files.hpp"
+
+namespace shapejit::tools {
+namespace {
+
+struct Request {
+  ProblemInput input;
+  std::string name;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<std::string> sizes;
+};
+
+ops::Sizes parse_sizes(const std::vector<std::string>& words) {
+  ops::Sizes sizes;
+  for (const auto& [name, text] : parse_assignments("--size", "NAME=N", words)) {
+    sizes[name] = manifest::read_integer("--size " + name, text);
+    if (sizes[name] < 0)
+      reject_argument("run", "--size", "{} is {}; it must not be negative", name, text);
+  }
+  return sizes;
+}
+
+harness::Workload lay_out(const manifest::Entry& entry, const ops::HostArrays& inputs,
+                          const ops::Sizes& given) {
+  const ops::Sizes sizes = entry.op->sizes(entry, inputs, given);
+  for (const auto& [name, value] : given) {
+    if (sizes.contains(name)) continue;
+    std::vector<std::string_view> names;
+    for (const auto& [known, size] : sizes) names.emplace_back(known);
+    reject_argument("run", "--size", "names {}, but this problem has {}", name,
+                    listed(names, "and"));
+  }
+  std::vector<ops::Step> steps = entry.op->steps(entry);
+  std::erase_if(steps, [](const ops::Step& step) { return step.role == ops::Step::Role::example; });
+  return {*entry.op, steps, sizes};
+}
+
+/// Gives the outputs in their order. A fault in the device data is an InputError.
+std::vector<ops::HostArray> launch(const harness::Workload& workload, const ops::HostArrays& inputs,
+                                   const std::vector<ops::Tensor>& outputs) {
+  const Engine engine;
+  const jit::ContextScope context(jit::primary_context(0));
+  const jit::DeviceBuffer set(workload.set_bytes());
+  jit::fill_device(set.data(), 0, set.size());
+  for (const auto& [name, array] : inputs) workload.upload(name, array, set.data());
+  for (std::size_t step = 0; step < workload.steps().size(); ++step) {
+    const auto plan = detail::EngineAccess::load(engine, workload.steps()[step].problem);
+    detail::launch(*plan, workload.arguments(step, set.data()).get(), nullptr);
+  }
+  jit::synchronize();
+  if (const Status status = workload.status(set.data()); !status.ok()) {
+    throw InputError(ErrorCode::invalid_file, "", status.message());
+  }
+  std::vector<ops::HostArray> arrays;
+  for (const ops::Tensor& tensor : outputs) {
+    ops::HostArray array = workload.download(workload.written(tensor, set.data()), set.data());
+    arrays.push_back(array.dtype == DType::bf16 ? harness::bf16_to_f32(array) : std::move(array));
+  }
+  return arrays;
+}
+
+void print_outputs(const manifest::Entry& entry, const Assignments& paths,
+                   const std::vector<ops::HostArray>& arrays, bool json) {
+  Json::Array rows;
+  for (const auto& [name, path] : paths) {
+    const ops::HostArray& array = arrays[rows.size()];
+    const std::string dtype = harness::numpy_name(array.dtype);
+    rows.emplace_back(Json::Object{{"name", name},
+                                   {"path", path},
+                                   {"dtype", dtype},
+                                   {"shape", Json::Array(array.shape.begin(), array.shape.end())}});
+    if (!json) print_line("{}: {} {} in {}", name, dtype, harness::shape_text(array.shape), path);
+  }
+  if (json) print_json(Json::Object{{"name", entry.name}, {"outputs", rows}});
+  if (rows.empty()) print_note("The problem ran. No --out was given, so nothing was written.");
+}
+
+/// Puts the file at fault, or else the case and every input file, before the message.
+[[noreturn]] void blame_files(const InputError& error, const manifest::Document& document,
+                              const Assignments& paths) {
+  std::string files;
+  for (const auto& [name, path] : paths) {
+    if (name == error.field() || error.field().empty()) files += (files.empty() ? "" : ", ") + path;
+  }
+  if (files.empty()) manifest::blame(document, document.cases.front(), error);
+  if (std::string_view(error.what()).starts_with(files + ":")) throw error;
+  throw InputError(error.code(), error.field(), fmt::format("{}: {}", files, error.what()));
+}
+
+int run(const Request& request, bool json) {
+  const Assignments input_paths =
+      parse_assignments("--in", "NAME=FILE, such as x=x.npy", request.inputs);
+  const Assignments output_paths =
+      parse_assignments("--out", "NAME=FILE, such as y=y.npy", request.outputs);
+  const ops::Sizes given = parse_sizes(request.sizes);
+  const manifest::Document document = request.input.read(request.name);
+  if (document.cases.size() != 1) {
+    reject_argument(document.origin, "--name", "must pick one case; there are {}",
+                    some_labels(document.cases));
+  }
+  const manifest::Entry& entry = document.cases.front();
+  const Json dtype = manifest::field_of(entry.entry, "dtype");
+  ops::HostArrays inputs =
+      read_inputs(input_paths, dtype.is_null() ? "" : manifest::read_text("dtype", dtype));
+
+  std::vector<AtomicFile> files;
+  std::vector<ops::HostArray> arrays;
+  try {
+    const harness::Workload workload = lay_out(entry, inputs, given);
+    fit_inputs(workload, input_paths, inputs);
+    const std::vector<ops::Tensor> outputs = find_outputs(workload, output_paths);
+    for (const auto& [name, path] : output_paths) files.emplace_back(path);
+    arrays = launch(workload, inputs, outputs);
+  } catch (const InputError& error) {
+    blame_files(error, document, input_paths);
+  }
+  // No file appears until all are written.
+  for (std::size_t index = 0; index < files.size(); ++index) {
+    const std::vector<std::byte>& data = arrays[index].data;
+    files[index].write(harness::npy_header(arrays[index]));
+    files[index].write({reinterpret_cast<const char*>(data.data()), data.size()});
+  }
+  for (AtomicFile& file : files) file.commit();
+  print_outputs(entry, output_paths, arrays, json);
+  return exit_success;
+}
+
+Flag assignments_flag(std::string name, std::vector<std::string>& words, std::string help,
+                      std::string form) {
+  return {.names = std::move(name),
+          .target = &words,
+          .help = std::move(help),
+          .value_name = std::move(form),
+          .continues = [](std::string_view word) { return word.find('=') != word.npos; }};
+}
+
+}  // namespace
+
+Verb run_verb() {
+  const auto request = std::make_shared<Request>();
+  return {.name = "run",
+          .summary = "Launch one problem on NumPy files",
+          .flags = request->input.flags(
+              {{"--name", &request->name, "The case to run, if there are several", "NAME"},
+               assignments_flag("--in", request->inputs, "An input, in its logical shape",
+                                "NAME=FILE..."),
+               assignments_flag("--out", request->outputs, "An output to write", "NAME=FILE..."),
+               assignments_flag("--size", request->sizes,
+                                "A count that the files do not show, such as segments=100",
+                                "NAME=N...")}),
+          .run = [request](bool json) { return run(*request, json); }};
+}
+
+}  // namespace shapejit::tools
