@@ -1,7 +1,197 @@
+#include "ops/pool/program.hpp"
 #include "ops/registry.hpp"
+#include "support/dtype.hpp"
+
+#include <functional>
+#include <numeric>
 
 namespace shapejit::ops {
+namespace pool {
+namespace {
 
-std::vector<const Op*> pool_ops() { return {}; }
+struct PoolExample {
+  Dims shape;
+};
+
+constexpr std::string_view extent_names[] = {"batch", "channels", "extent0", "extent1", "extent2"};
+
+Sizes sizes_of(const Dims& shape) {
+  Sizes sizes;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    sizes.emplace(extent_names[axis], shape[axis]);
+  }
+  return sizes;
+}
+
+Dims shape_of(const Description& problem, const Sizes& sizes) {
+  Dims shape = problem.shape;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (const auto size = sizes.find(extent_names[axis]); size != sizes.end()) {
+      shape[axis] = size->second;
+    }
+  }
+  return launch_shape(problem, shape);
+}
+
+std::int64_t element_count(const Dims& shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+/// Only a maximum has an argmax. Training keeps the window form unless the entry names another.
+template <class P>
+void keep_argmax(P& problem) {
+  if constexpr (std::is_same_v<P, MaxPool>) {
+    if (problem.argmax == Argmax::none && problem.ties == Ties::first) {
+      problem.argmax = Argmax::window;
+    }
+  }
+}
+
+std::vector<Tensor> tensors_of(const Description& problem, const Sizes& sizes) {
+  using Role = Tensor::Role;
+  const auto list = [](const Dims& values) { return std::vector(values.begin(), values.end()); };
+  const Dims shape = shape_of(problem, sizes);
+  const bool selects = problem.reduction == Reduction::max && !problem.backward;
+  const std::int64_t terms = selects ? 0 : window_taps(problem);
+  std::vector<Tensor> tensors;
+  const auto add_x = [&](std::string name, Role role) {
+    tensors.push_back({std::move(name), role, problem.dtype, list(shape),
+                       list(input_strides(problem, shape)), "", terms});
+  };
+  const auto add_y = [&](std::string name, Role role, DType dtype) {
+    tensors.push_back({std::move(name), role, dtype, list(output_shape(problem, shape)),
+                       list(output_strides(problem, shape)), "", is_float(dtype) ? terms : 0});
+  };
+
+  const Uses uses = uses_of(problem);
+  if (uses.x) add_x("x", Role::input);
+  if (uses.y) add_y("y", Role::input, problem.dtype);
+  if (uses.argmax) {
+    add_y("argmax", problem.backward ? Role::input : Role::output, argmax_dtype(problem));
+  }
+  if (problem.backward) {
+    add_y("dy", Role::input, problem.dtype);
+    add_x("dx", problem.accumulate ? Role::update : Role::output);
+  } else {
+    add_y("y", Role::output, problem.dtype);
+  }
+  if (const auto bytes = static_cast<std::int64_t>(workspace_bytes(problem)); bytes > 0) {
+    tensors.push_back({"workspace", Role::opaque, DType::u8, {bytes}});
+  }
+  return tensors;
+}
+
+std::shared_ptr<const void> arguments_of(const Description& problem, const Sizes& sizes,
+                                         const Pointers& pointers) {
+  const auto pointer = [&](std::string_view name) {
+    const auto found = pointers.find(name);
+    return found == pointers.end() ? nullptr : found->second;
+  };
+  const Workspace workspace{pointer("workspace"), workspace_bytes(problem)};
+  const Dims shape = problem.dynamic == Dynamic::none ? Dims() : shape_of(problem, sizes);
+  if (problem.backward) {
+    return std::make_shared<PoolBackwardArguments>(
+        PoolBackwardArguments{pointer("x"), pointer("y"), pointer("argmax"), pointer("dy"),
+                              pointer("dx"), workspace, shape});
+  }
+  return std::make_shared<PoolArguments>(
+      PoolArguments{pointer("x"), pointer("y"), pointer("argmax"), workspace, shape});
+}
+
+/// Each tensor once, and an argmax at one byte per output in each direction.
+std::int64_t least_bytes(const Description& problem, const Dims& shape, std::string_view pass) {
+  const std::int64_t outputs = element_count(output_shape(problem, shape));
+  const std::int64_t forward = (element_count(shape) + outputs) * bytes_of(problem.dtype);
+  if (pass == "forward") return forward;
+  const std::int64_t backward = problem.reduction == Reduction::norm ? 2 * forward : forward;
+  const std::int64_t argmax = problem.reduction == Reduction::max ? outputs : 0;
+  return backward + argmax + (pass == "train" ? forward + argmax : 0);
+}
+
+/// The extents of a dynamic problem come from x, or else as far as they can from dy.
+Sizes sizes_from(const Description& problem, const HostArrays& inputs, const Sizes& given) {
+  Dims shape = problem.shape;
+  const auto x = inputs.find("x");
+  const auto known = x != inputs.end() ? x : inputs.find("dy");
+  if (problem.dynamic != Dynamic::none && known != inputs.end() &&
+      known->second.shape.size() == shape.size()) {
+    shape[0] = known->second.shape[0];
+    const bool spatial = problem.dynamic == Dynamic::batch_and_spatial && known == x;
+    for (std::size_t axis = 2; spatial && axis < shape.size(); ++axis) {
+      shape[axis] = known->second.shape[axis];
+    }
+  }
+  Sizes sizes = sizes_of(shape);
+  for (auto& [name, size] : sizes) {
+    if (const auto set = given.find(name); set != given.end()) size = set->second;
+  }
+  return sizes_of(shape_of(problem, sizes));
+}
+
+template <class P>
+class PoolOp final : public Op {
+ public:
+  [[nodiscard]] const detail::ProblemKind& entry_kind() const override {
+    return kind_of(detail::Tag<Backward<P>>{});
+  }
+
+  [[nodiscard]] std::vector<std::string_view> passes() const override {
+    return {"forward", "backward", "train"};
+  }
+
+  [[nodiscard]] std::vector<Step> steps(const Case& item) const override {
+    Backward<P> backward = *item.entry.get_if<Backward<P>>();
+    if (item.pass == "forward") return {{backward.forward}};
+    if (item.pass == "train") {
+      keep_argmax(backward.forward);
+      return {{backward.forward}, {backward}};
+    }
+    return {{backward.forward, Step::Role::example}, {backward}};
+  }
+
+  [[nodiscard]] std::any new_example() const override { return PoolExample{}; }
+
+  [[nodiscard]] std::vector<jit::Field> example_fields(std::any& example) const override {
+    return {{"shape", &std::any_cast<PoolExample&>(example).shape,
+             "The shape to launch a dynamic problem with. The default is its largest."}};
+  }
+
+  [[nodiscard]] Example example(const Case& item, const ArrayReader&) const override {
+    const Description problem = description_of(item.entry);
+    const auto* const given = std::any_cast<PoolExample>(&item.example);
+    const Dims shape = launch_shape(problem, given != nullptr ? given->shape : Dims());
+    return {.sizes = sizes_of(shape), .least_bytes = least_bytes(problem, shape, item.pass)};
+  }
+
+  [[nodiscard]] Sizes sizes(const Case& item, const HostArrays& inputs,
+                            const Sizes& given) const override {
+    return sizes_from(description_of(item.entry), inputs, given);
+  }
+
+  [[nodiscard]] std::vector<Tensor> tensors(const Problem& step,
+                                            const Sizes& sizes) const override {
+    return tensors_of(description_of(step), sizes);
+  }
+
+  [[nodiscard]] std::shared_ptr<const void> arguments(const Problem& step, const Sizes& sizes,
+                                                      const Pointers& pointers) const override {
+    return arguments_of(description_of(step), sizes, pointers);
+  }
+
+ private:
+  static Description description_of(const Problem& problem) {
+    const P* const forward = problem.get_if<P>();
+    return forward != nullptr ? describe(*forward) : describe(*problem.get_if<Backward<P>>());
+  }
+};
+
+constexpr PoolOp<MaxPool> max_op;
+constexpr PoolOp<AvgPool> average_op;
+constexpr PoolOp<LpPool> norm_op;
+
+}  // namespace
+}  // namespace pool
+
+std::vector<const Op*> pool_ops() { return {&pool::max_op, &pool::average_op, &pool::norm_op}; }
 
 }  // namespace shapejit::ops

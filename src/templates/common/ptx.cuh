@@ -112,13 +112,13 @@ SHAPEJIT_DEVICE T minimum(T left, T right) {
   }
 }
 
-#define SHAPEJIT_PAIR_ASM(f16_form, bf16_form)                             \
-  u32 result;                                                              \
-  if constexpr (is_same<Half, f16>) {                                      \
-    asm(f16_form " %0, %1, %2;" : "=r"(result) : "r"(left), "r"(right));   \
-  } else {                                                                 \
-    asm(bf16_form " %0, %1, %2;" : "=r"(result) : "r"(left), "r"(right));  \
-  }                                                                        \
+#define SHAPEJIT_PAIR_ASM(f16_form, bf16_form)                            \
+  u32 result;                                                             \
+  if constexpr (is_same<Half, f16>) {                                     \
+    asm(f16_form " %0, %1, %2;" : "=r"(result) : "r"(left), "r"(right));  \
+  } else {                                                                \
+    asm(bf16_form " %0, %1, %2;" : "=r"(result) : "r"(left), "r"(right)); \
+  }                                                                       \
   return result
 
 /// `maximum` of each half of two pairs.
@@ -183,6 +183,16 @@ SHAPEJIT_DEVICE f32 unit_power(f32 base, f32 exponent) {
 }
 
 SHAPEJIT_DEVICE f64 unit_power(f64 base, f64 exponent) { return pow(base, exponent); }
+
+/// 1 / value within one unit in the last place, for a magnitude from 1 to 2^100.
+SHAPEJIT_DEVICE f32 reciprocal(f32 value) {
+#if SHAPEJIT_SM
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return 1 / value;
+#endif
+}
 
 /// The block's dynamic shared memory, aligned to 16 bytes.
 SHAPEJIT_DEVICE u8* shared_memory() {

@@ -27,6 +27,15 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
     }
   }
 
+  /// Element `index` as it is stored.
+  SHAPEJIT_DEVICE T raw(int index) const {
+    if constexpr (is_half<T>) {
+      return T{static_cast<u16>(words[index / per_word] >> 16 * (index % per_word))};
+    } else {
+      return static_cast<T>((*this)[index]);
+    }
+  }
+
   /// The vector of `element(0)` to `element(N - 1)`, each converted to T.
   template <class Element>
   static SHAPEJIT_DEVICE Vector of(const Element& element) {

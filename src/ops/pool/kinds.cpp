@@ -1,0 +1,196 @@
+#include "jit/problem_kind.hpp"
+#include "ops/choices.hpp"
+#include "ops/pool/program.hpp"
+
+#include <type_traits>
+
+namespace shapejit {
+namespace ops::pool {
+namespace {
+
+using jit::Choice;
+using jit::choice;
+using jit::Field;
+
+constexpr Choice layout_choices[] = {{"channels_first", Layout::channels_first},
+                                     {"ncw", Layout::channels_first},
+                                     {"ncl", Layout::channels_first},
+                                     {"nchw", Layout::channels_first},
+                                     {"ncdhw", Layout::channels_first},
+                                     {"channels_last", Layout::channels_last},
+                                     {"nwc", Layout::channels_last},
+                                     {"nlc", Layout::channels_last},
+                                     {"nhwc", Layout::channels_last},
+                                     {"ndhwc", Layout::channels_last}};
+constexpr Choice argmax_choices[] = {{"none", Argmax::none},
+                                     {"window", Argmax::window},
+                                     {"plane", Argmax::plane},
+                                     {"tensor", Argmax::tensor}};
+constexpr Choice rounding_choices[] = {{"half_even", Rounding::half_even},
+                                       {"truncate", Rounding::truncate}};
+
+template <class P>
+std::vector<Field> with_common_fields(P& problem, std::initializer_list<Field> own) {
+  const Field common[] = {
+      {"shape", &problem.shape, "Batch, channels, then one to three spatial extents."},
+      {"kernel", &problem.kernel, "The window's taps: one number, or one per axis."},
+      {"stride", &problem.stride, "The step between windows. The default is the kernel."},
+      {"padding", &problem.padding, "The padding around each spatial axis."},
+      {"dilation", &problem.dilation, "The step between a window's taps."},
+      {"ceil_mode", &problem.ceil_mode, "Keep a last window that overhangs the padding."},
+      {"output_size", &problem.output_size, "Adaptive pooling to this size; 1 is global."},
+      {"dtype", choice(problem.dtype, dtype_choices), "The element type."},
+      {"layout", choice(problem.layout, layout_choices), "The order of x and y in memory."},
+      {"input_strides", &problem.input_strides, "The strides of x in elements, over the layout."},
+      {"output_strides", &problem.output_strides, "The strides of y in elements, likewise."},
+      {"alignment", &problem.alignment, "The bytes that pointers are aligned to."},
+      {"dynamic", &problem.dynamic, "The extents left to launch time; shape gives their maxima."}};
+  std::vector<Field> fields;
+  fields.reserve(std::size(common) + own.size() + 1);
+  fields.assign(std::begin(common), std::end(common));
+  fields.insert(fields.end(), own);
+  return fields;
+}
+
+Field ties_field(Ties& ties) {
+  return {"ties", choice(ties, ties_choices), "Which of several equal maxima get the gradient."};
+}
+
+std::vector<Field> list_fields(MaxPool& problem) {
+  return with_common_fields(
+      problem, {{"nan", choice(problem.nan, nan_choices), "Whether a NaN wins or is absent."},
+                ties_field(problem.ties),
+                {"argmax", choice(problem.argmax, argmax_choices), "How the winner is recorded."}});
+}
+
+std::vector<Field> list_fields(AvgPool& problem) {
+  return with_common_fields(
+      problem,
+      {{"count_include_pad", &problem.count_include_pad, "Whether declared padding counts."},
+       {"divisor", &problem.divisor, "Divide by the full kernel or a number, not by the count."},
+       {"rounding", choice(problem.rounding, rounding_choices), "How integer averages round."}});
+}
+
+std::vector<Field> list_fields(LpPool& problem) {
+  return with_common_fields(problem, {{"p", &problem.p, "The norm's exponent: above 0, or inf."},
+                                      ties_field(problem.ties)});
+}
+
+template <class P>
+std::vector<Field> list_fields(Backward<P>& problem) {
+  std::vector<Field> fields = list_fields(problem.forward);
+  fields.push_back({"accumulate", &problem.accumulate, "Backward adds to dx."});
+  return fields;
+}
+
+template <class P>
+P& forward_of(P& problem) {
+  return problem;
+}
+
+template <class P>
+P& forward_of(Backward<P>& problem) {
+  return problem.forward;
+}
+
+template <class P>
+class PoolKind final : public detail::ProblemKindOf<P> {
+ public:
+  constexpr PoolKind(Reduction reduction, std::string_view pass)
+      : detail::ProblemKindOf<P>(op_name(reduction), pass) {}
+
+  void validate(const Problem& problem) const override {
+    pool::validate(describe(this->unwrap(problem)));
+  }
+
+  [[nodiscard]] std::vector<jit::Strategy> strategies(const Problem& problem, const Target&,
+                                                      std::size_t limit) const override {
+    return pool::strategies(describe(this->unwrap(problem)), limit);
+  }
+
+  [[nodiscard]] jit::Program program(const Problem& problem, const jit::Strategy& strategy,
+                                     const Target& target) const override {
+    return pool::program(describe(this->unwrap(problem)), strategy, target);
+  }
+
+  [[nodiscard]] std::string variant_group(const Problem& problem) const override {
+    P group = this->unwrap(problem);
+    auto& forward = forward_of(group);
+    if (forward.dynamic == Dynamic::batch_and_spatial) return {};
+    for (std::size_t axis = 0; axis < forward.shape.size(); ++axis) {
+      if (axis != 1) forward.shape[axis] = 0;
+    }
+    forward.input_strides = forward.output_strides = Dims();
+    return Problem(group).to_json();
+  }
+
+ private:
+  [[nodiscard]] std::vector<Field> fields_of(P& problem) const override {
+    return list_fields(problem);
+  }
+};
+
+template <class P>
+Description checked(const P& problem) {
+  Description description = describe(problem);
+  validate(description);
+  return description;
+}
+
+Dims checked_output_shape(const Description& problem, const Dims& shape) {
+  return output_shape(problem, launch_shape(problem, shape));
+}
+
+constexpr PoolKind<MaxPool> max_forward(Reduction::max, "forward");
+constexpr PoolKind<AvgPool> average_forward(Reduction::average, "forward");
+constexpr PoolKind<LpPool> norm_forward(Reduction::norm, "forward");
+constexpr PoolKind<Backward<MaxPool>> max_backward(Reduction::max, "backward");
+constexpr PoolKind<Backward<AvgPool>> average_backward(Reduction::average, "backward");
+constexpr PoolKind<Backward<LpPool>> norm_backward(Reduction::norm, "backward");
+
+}  // namespace
+}  // namespace ops::pool
+
+namespace pool = ops::pool;
+
+namespace detail {
+const ProblemKind& kind_of(Tag<MaxPool>) noexcept { return pool::max_forward; }
+const ProblemKind& kind_of(Tag<AvgPool>) noexcept { return pool::average_forward; }
+const ProblemKind& kind_of(Tag<LpPool>) noexcept { return pool::norm_forward; }
+const ProblemKind& kind_of(Tag<Backward<MaxPool>>) noexcept { return pool::max_backward; }
+const ProblemKind& kind_of(Tag<Backward<AvgPool>>) noexcept { return pool::average_backward; }
+const ProblemKind& kind_of(Tag<Backward<LpPool>>) noexcept { return pool::norm_backward; }
+}  // namespace detail
+
+Dims output_shape(const MaxPool& problem, const Dims& shape) {
+  return pool::checked_output_shape(pool::checked(problem), shape);
+}
+Dims output_shape(const AvgPool& problem, const Dims& shape) {
+  return pool::checked_output_shape(pool::checked(problem), shape);
+}
+Dims output_shape(const LpPool& problem, const Dims& shape) {
+  return pool::checked_output_shape(pool::checked(problem), shape);
+}
+
+DType argmax_dtype(const MaxPool& problem) { return pool::argmax_dtype(pool::checked(problem)); }
+
+std::size_t workspace_bytes(const MaxPool& problem) {
+  return pool::workspace_bytes(pool::checked(problem));
+}
+std::size_t workspace_bytes(const AvgPool& problem) {
+  return pool::workspace_bytes(pool::checked(problem));
+}
+std::size_t workspace_bytes(const LpPool& problem) {
+  return pool::workspace_bytes(pool::checked(problem));
+}
+std::size_t workspace_bytes(const Backward<MaxPool>& problem) {
+  return pool::workspace_bytes(pool::checked(problem));
+}
+std::size_t workspace_bytes(const Backward<AvgPool>& problem) {
+  return pool::workspace_bytes(pool::checked(problem));
+}
+std::size_t workspace_bytes(const Backward<LpPool>& problem) {
+  return pool::workspace_bytes(pool::checked(problem));
+}
+
+}  // namespace shapejit

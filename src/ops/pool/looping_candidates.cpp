@@ -1,0 +1,173 @@
+#include "ops/pool/constants.hpp"
+#include "ops/pool/planner.hpp"
+#include "ops/pool/stage.hpp"
+#include "support/arithmetic.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+// The variants of `plane` and `cover`, with what each asks of the GPU.
+namespace shapejit::ops::pool {
+namespace {
+
+/// The widest vector that the job allows, then narrower ones that may waste less.
+std::vector<std::int64_t> lane_choices(const Job& job) {
+  if (job.geometry.inner.count > 1) return {job.channel_lanes()};
+  const std::int64_t widest = job.aligned_lanes();
+  if (widest == 1 || !has_width_lanes(job, widest)) return {1};
+  if (real_taps(job.geometry.axes[2]) >= 8 * widest) return {widest};
+  return widest > 2 ? std::vector<std::int64_t>{widest, widest / 2, 1}
+                    : std::vector<std::int64_t>{widest, 1};
+}
+
+double tap_price(const Job& job) {
+  const double unpack = job.element_bytes() < 4 ? 1 : 0;
+  switch (job.options.fold) {
+    case Fold::winner:
+      return unpack + 8;
+    case Fold::tally:
+      return unpack + 10;
+    case Fold::scaled_power:
+      return unpack + 26;
+    default:
+      return unpack + 1.5;
+  }
+}
+
+/// How a window divides into the vectors that `plane` reads.
+struct Units {
+  std::int64_t lanes;
+  std::int64_t chunk;
+  bool along_width;
+  bool masked;
+  double per_row;
+  double rows;
+};
+
+void add_plane_team(const Job& job, const Units& units, std::int64_t team,
+                    std::vector<Candidate>& candidates) {
+  const Geometry& g = job.geometry;
+  const double results = units.along_width ? 1 : real(units.lanes);
+  const std::int64_t width = units.chunk * team;
+  const std::int64_t threads = std::max<std::int64_t>(width, 128);
+  const double outputs = real(output_count(g) / g.inner.count) *
+                         std::ceil(real(g.inner.count) / (real(units.chunk) * results));
+  if (real(output_count(g)) > real(most_blocks * threads / width)) return;
+  if (width > 32 && real(threads / 32 * units.chunk) * results > 2048) return;
+
+  const double each = real(units.lanes * job.element_bytes());
+  const double stride = real(g.axes[2].x_stride * g.axes[2].dilation * job.element_bytes());
+  const bool flat =
+      stride * (units.along_width ? real(units.lanes) : 1) <= each * real(units.chunk);
+  const double contiguous =
+      each * real(units.chunk) * (flat ? std::min(real(team), units.per_row) : 1);
+  const double spacing = std::max(contiguous, stride * real(g.axes[2].kernel));
+  const double per_unit =
+      (units.rows > 1 ? 16 : 5) + real(units.lanes) * (tap_price(job) + (units.masked ? 2 : 0));
+  const double splittable = real(partials_bytes(job) / device::pool::state_bytes / output_count(g));
+
+  for (const std::int64_t fill : {0, 1024, 2048, 4096}) {
+    const double splits =
+        std::min(std::floor(real(fill) * 132 / (outputs * real(width))), splittable);
+    if (fill > 0 && splits < 2) continue;
+    const double sharing = real(team) * (fill > 0 ? splits : 1);
+    const double own = std::ceil(units.per_row * units.rows / sharing);
+    std::int64_t previous = 0;
+    for (const double most : {4.0, 8.0}) {
+      const double limit = std::min(each < 8 ? 2 * most : most, 64 / real(units.lanes));
+      const double rounds = std::ceil(own / limit);
+      const auto unroll = static_cast<std::int64_t>(std::ceil(own / rounds));
+      if (std::exchange(previous, unroll) == unroll) continue;
+      const double reads = rounds * real(unroll);
+      const double combining = std::log2(real(team)) * results * (2 + tap_price(job));
+      candidates.push_back(
+          {Algorithm::plane,
+           {units.lanes, units.chunk, team, unroll, fill, threads},
+           {.blocks = std::ceil(outputs * sharing * real(units.chunk) / real(threads)),
+            .threads = real(threads),
+            .registers = 24 + real(unroll) * std::ceil(each / 4) + 2 * results,
+            .instructions = 60 + reads * per_unit + combining + 8 * results,
+            .wavefronts = reads * global_wavefronts(each, contiguous, spacing) + combining / 3,
+            .round_trips = rounds + (width > 32 ? 0.5 : 0) + (fill > 0 ? 2 : 0),
+            .traffic =
+                std::max(real(output_count(g)) * real(real_taps(g)) / real(input_count(g)) / 2,
+                         1.0) *
+                (contiguous < 64 ? 1.5 : 1),
+            .code = 100 + real(unroll) * per_unit}});
+    }
+  }
+}
+
+/// The outputs that cover `count` neighbouring inputs, on average.
+double mean_covering(const Axis& axis, std::int64_t count) {
+  const double step = axis.adaptive ? real(axis.input) / real(axis.output) : axis.stride;
+  return std::clamp(real(axis.kernel + count - 1) / step, 1.0, real(axis.output));
+}
+
+}  // namespace
+
+void add_plane_candidates(const Job& job, std::vector<Candidate>& candidates) {
+  const Geometry& g = job.geometry;
+  for (const std::int64_t lanes : lane_choices(job)) {
+    const bool along_width = g.inner.count == 1 && lanes > 1;
+    const bool masked = along_width && !windows_are_aligned(job, lanes);
+    const std::int64_t columns = real_taps(g.axes[2]) + (masked ? lanes - 1 : 0);
+    const auto vectors = static_cast<std::uint64_t>(along_width ? 1 : g.inner.count / lanes);
+    const auto widest =
+        static_cast<std::int64_t>(std::min<std::uint64_t>(std::bit_ceil(vectors), 32));
+    for (std::int64_t chunk = widest; chunk > 0; chunk /= 2) {
+      if (chunk < widest && chunk * lanes * job.element_bytes() < 64) break;
+      const Units units{lanes,
+                        chunk,
+                        along_width,
+                        masked,
+                        real(along_width ? ceil_div(columns, lanes) : columns),
+                        real(real_taps(g.axes[0]) * real_taps(g.axes[1]))};
+      for (std::int64_t team = 1; chunk * team <= 512; team *= 2) {
+        if (team > 1 && real(team) > units.per_row * units.rows) break;
+        add_plane_team(job, units, team, candidates);
+      }
+    }
+  }
+}
+
+void add_cover_candidates(const Job& job, std::vector<Candidate>& candidates) {
+  const Geometry& g = job.geometry;
+  const auto& [d, h, w] = g.axes;
+  constexpr std::int64_t threads = 128;
+  for (const std::int64_t lanes : lane_choices(job)) {
+    const bool along_width = g.inner.count == 1 && lanes > 1;
+    const bool masked = along_width && !(rows_are_aligned(job, lanes) && w.input % lanes == 0);
+    const double columns = real(along_width ? ceil_div(w.input + (masked ? lanes - 1 : 0), lanes)
+                                            : w.input * g.inner.count / lanes);
+    for (const std::int64_t rows : {1, 2, 4, 8, 13}) {
+      if (rows > 1 && (masked || h.dilation > 1 || rows > h.input || rows * lanes > 32)) break;
+      const double items =
+          real(g.group.count * g.outer.count * d.input * ceil_div(h.input, rows)) * columns;
+      const double covering =
+          mean_covering(d, 1) * mean_covering(h, rows) * mean_covering(w, along_width ? lanes : 1);
+      const double elements = real(rows * lanes);
+      const double receive = 30 + (along_width ? 6 : 5 * real(lanes)) + elements * 3;
+      const double instructions =
+          60 + elements * (masked ? 4 : 1) + 3 * real(rows) + covering * receive;
+      const double turns_each =
+          std::max(real(lanes * job.element_bytes()) / 4, 2.0) + (masked ? 16 : 0);
+      for (const std::int64_t turns : {1, 2, 4}) {
+        if (items > real(most_blocks) * threads || (turns > 1 && elements * real(turns) > 32))
+          break;
+        candidates.push_back({Algorithm::cover,
+                              {lanes, rows, turns, threads},
+                              {.blocks = std::ceil(items / real(threads * turns)),
+                               .threads = threads,
+                               .registers = 28 + 1.5 * elements,
+                               .instructions = real(turns) * instructions,
+                               .wavefronts = real(turns) * (covering + real(rows)) * turns_each,
+                               .round_trips = real(turns) * covering * 0.4,
+                               .code = real(turns) * (60 + receive + elements)}});
+      }
+    }
+  }
+}
+
+}  // namespace shapejit::ops::pool

@@ -1,0 +1,78 @@
+#include "ops/pool/planner.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace shapejit::ops::pool {
+namespace {
+
+struct AlgorithmRow {
+  std::string_view name;
+  std::array<std::string_view, 8> parameter_names;
+};
+
+constexpr AlgorithmRow algorithms[] = {
+    {"tile", {"lanes", "depth", "height", "width", "chunk", "threads"}},
+    {"staged",
+     {"lanes", "depth", "height", "width", "channels", "separate", "kilobytes", "threads"}},
+    {"plane", {"lanes", "chunk", "team", "unroll", "fill", "threads"}},
+    {"cover", {"lanes", "rows", "turns", "threads"}}};
+
+}  // namespace
+
+jit::Strategy Candidate::strategy() const {
+  const AlgorithmRow& row = algorithms[static_cast<int>(algorithm)];
+  jit::Strategy result{.algorithm = std::string(row.name)};
+  for (std::size_t index = 0; index < parameters.size(); ++index) {
+    if (row.parameter_names[index].empty()) break;
+    result.parameters.emplace_back(row.parameter_names[index], parameters[index]);
+  }
+  return result;
+}
+
+std::vector<Candidate> candidates_of(const Job& job) {
+  std::vector<Candidate> candidates;
+  if (job.has_negative_stride()) return candidates;
+  candidates.reserve(256);
+  add_tile_candidates(job, candidates);
+  add_staged_candidates(job, candidates);
+  if (job.backward) {
+    add_cover_candidates(job, candidates);
+  } else {
+    add_plane_candidates(job, candidates);
+  }
+  return candidates;
+}
+
+double least_bytes(const Job& job) {
+  return real(input_count(job.geometry)) * real(job.x_side_bytes()) +
+         real(output_count(job.geometry)) * real(job.y_side_bytes());
+}
+
+std::vector<jit::Strategy> rank_strategies(const Job& job, std::size_t limit) {
+  const std::vector<Candidate> candidates = candidates_of(job);
+  const double bytes = least_bytes(job);
+  std::vector<std::pair<double, std::size_t>> order;
+  order.reserve(candidates.size());
+  for (const Candidate& candidate : candidates) {
+    order.emplace_back(cost_of(bytes, candidate), order.size());
+  }
+  const std::size_t count = std::min(limit, order.size());
+  std::partial_sort(order.begin(), order.begin() + static_cast<std::ptrdiff_t>(count), order.end());
+
+  std::vector<jit::Strategy> strategies;
+  strategies.reserve(count + 1);
+  for (std::size_t rank = 0; rank < count; ++rank) {
+    strategies.push_back(candidates[order[rank].second].strategy());
+  }
+  if (count < limit) strategies.push_back(jit::Strategy::general());
+  return strategies;
+}
+
+double global_wavefronts(double each, double contiguous, double spacing) {
+  const double groups = std::max(32 * each / contiguous, 1.0);
+  const double apart = groups * std::ceil(std::min(contiguous, 32 * each) / 128);
+  return std::max(std::min(apart, groups * spacing / 128 + 0.5), 32 * each / 128);
+}
+
+}  // namespace shapejit::ops::pool

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "jit/strategy.hpp"
+#include "ops/pool/job.hpp"
+
+#include <array>
+#include <string_view>
+#include <vector>
+
+namespace shapejit::ops::pool {
+
+/// What a launch asks of the GPU, estimated from the shape alone.
+struct Load {
+  double blocks = 0;
+  double threads = 0;    ///< Per block.
+  double registers = 0;  ///< Per thread.
+  double shared_bytes = 0;
+  double instructions = 0;  ///< Per thread, on average.
+  double wavefronts = 0;    ///< Turns of the L1 or shared memory, per warp.
+  double round_trips = 1;   ///< Waits for global memory that a block makes one after another.
+  double traffic = 1;       ///< Bytes through the L2, over the least bytes.
+  double code = 0;          ///< The kernel's length in instructions.
+};
+
+enum class Algorithm { tile, staged, plane, cover };
+
+/// A strategy before it is spelled out, which most never are.
+struct Candidate {
+  Algorithm algorithm;
+  std::array<std::int64_t, 8> parameters;  ///< In the order of `parameter_names`.
+  Load load;
+
+  [[nodiscard]] jit::Strategy strategy() const;
+};
+
+/// Each adds the variants of its algorithm that fit the job and are worth ranking.
+void add_tile_candidates(const Job& job, std::vector<Candidate>& candidates);
+void add_staged_candidates(const Job& job, std::vector<Candidate>& candidates);
+void add_plane_candidates(const Job& job, std::vector<Candidate>& candidates);
+void add_cover_candidates(const Job& job, std::vector<Candidate>& candidates);
+
+std::vector<Candidate> candidates_of(const Job& job);
+
+/// The bytes that any strategy must move.
+double least_bytes(const Job& job);
+
+/// The estimated time, in clock cycles.
+double cost_of(double least_bytes, const Candidate& candidate);
+
+/// At most `limit` strategies, the cheapest first. The general one comes last.
+std::vector<jit::Strategy> rank_strategies(const Job& job, std::size_t limit);
+
+/// The L1 turns of one warp-wide access by groups of `contiguous` bytes that lie `spacing` apart,
+/// each thread moving `each` bytes.
+double global_wavefronts(double each, double contiguous, double spacing);
+
+constexpr double real(std::int64_t value) { return static_cast<double>(value); }
+
+}  // namespace shapejit::ops::pool

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "jit/program.hpp"
+#include "jit/strategy.hpp"
+#include "ops/pool/job.hpp"
+
+#include <shapejit/target.hpp>
+
+#include <functional>
+#include <vector>
+
+namespace shapejit::ops::pool {
+
+/// The kernels that carry out one job under one strategy.
+struct Stage {
+  std::vector<jit::KernelSpec> kernels;
+  /// `params` comes with its pointers, geometry and options set, and `first` is the number of this
+  /// stage's first kernel in the queue. False, with nothing queued, if the shape does not fit.
+  std::function<bool(Params& params, const jit::Queue& queue, std::size_t first)> launch;
+};
+
+/// Each of these refuses a strategy that does not fit the job.
+Stage general_stage(const Job& job);
+Stage tile_stage(const Job& job, const jit::Strategy& strategy);
+Stage staged_stage(const Job& job, const jit::Strategy& strategy);
+Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& target);
+Stage cover_stage(const Job& job, const jit::Strategy& strategy);
+
+/// Whether a vector can hold `lanes` neighbours in a row of x.
+bool has_width_lanes(const Job& job, std::int64_t lanes);
+
+/// Whether each window's rows start and end on whole vectors.
+bool windows_are_aligned(const Job& job, std::int64_t lanes);
+
+/// The workspace with which a forward job can split its windows among blocks; 0 if it never would.
+std::int64_t partials_bytes(const Job& job);
+
+inline constexpr std::int64_t most_blocks = 0x7fffffff;
+
+}  // namespace shapejit::ops::pool

@@ -1,0 +1,232 @@
+#include "ops/pool/staging.hpp"
+
+#include "ops/pool/constants.hpp"
+#include "support/arithmetic.hpp"
+#include "support/dtype.hpp"
+
+#include <algorithm>
+
+namespace shapejit::ops::pool {
+namespace {
+
+using Five = std::array<std::int64_t, 5>;
+
+/// One side's extents and strides as [outer][depth][height][width][inner].
+struct SideShape {
+  Five extent;
+  Five stride;
+};
+
+SideShape side_shape(const Geometry& g, bool x_side) {
+  const auto& [d, h, w] = g.axes;
+  if (x_side) {
+    return {{g.outer.count, d.input, h.input, w.input, g.inner.count},
+            {g.outer.x_stride, d.x_stride, h.x_stride, w.x_stride, 1}};
+  }
+  return {{g.outer.count, d.output, h.output, w.output, g.inner.count},
+          {g.outer.y_stride, d.y_stride, h.y_stride, w.y_stride, 1}};
+}
+
+/// Sizes beyond this are only compared with the budget.
+constexpr std::int64_t too_large = std::int64_t{1} << 24;
+
+class BoxFitter {
+ public:
+  BoxFitter(const Job& job, const Geometry& geometry, const BoxRule& rule)
+      : job_(job),
+        rule_(rule),
+        groups_(geometry.group.count),
+        source_(side_shape(geometry, !job.backward)),
+        destination_(side_shape(geometry, job.backward)),
+        carry_bytes_(carry_bytes(job, rule.lanes)) {
+    grain_[0] = has_plane_lanes(job, rule) ? rule.lanes : 1;
+    total_[0] = ceil_div(geometry.outer.count, grain_[0]);
+    for (std::size_t axis = 1; axis < 4; ++axis) {
+      const Walk& walk = rule.walks[axis - 1];
+      grain_[axis] = walk.pitch;
+      total_[axis] = tiles_along(walk, destination_.extent[axis]) / walk.pitch;
+    }
+  }
+
+  std::optional<Boxes> fit() {
+    for (std::size_t axis = 4; axis-- > 0 && grow(axis);) {
+    }
+    Boxes boxes{};
+    boxes.shared_bytes = lay_out(boxes.staging);
+    if (boxes.shared_bytes > most_shared_bytes) return std::nullopt;
+    boxes.blocks = groups_ * ceil_div(source_.extent[4], rule_.channels);
+    for (std::size_t axis = 0; axis < 4; ++axis)
+      boxes.blocks *= ceil_div(total_[axis], count_[axis]);
+    return boxes;
+  }
+
+ private:
+  /// Takes as much of the axis as the budget allows. True if that is all of it.
+  bool grow(std::size_t axis) {
+    if (total_[axis] == 1) return true;
+    Staging scratch{};
+    const auto bytes_with = [&](std::int64_t count) {
+      count_[axis] = count;
+      return lay_out(scratch);
+    };
+    if (bytes_with(total_[axis]) <= rule_.budget) return true;
+    const std::int64_t one = bytes_with(1);
+    const std::int64_t each = std::max<std::int64_t>(bytes_with(2) - one, 1);
+    std::int64_t count = std::clamp<std::int64_t>(1 + (rule_.budget - one) / each, 1, total_[axis]);
+    while (count > 1 && bytes_with(count) > rule_.budget) count = count * 7 / 8;
+    // Evening out the planes would tie the kernel to the batch, for little gain.
+    count_[axis] = axis == 0 ? count : ceil_div(total_[axis], ceil_div(total_[axis], count));
+    return false;
+  }
+
+  /// Returns the elements that the region takes.
+  std::int64_t fill_region(Region& region, const SideShape& side, bool is_source) const {
+    const bool x_side = is_source != job_.backward;
+    std::int64_t smallest = job_.element_bytes();
+    if (!x_side && job_.has_marks()) {
+      smallest = std::min<std::int64_t>(smallest, job_.options.mark_bytes);
+    }
+    const std::int64_t period = 16 / smallest;
+
+    region.size[4] = static_cast<int>(rule_.channels);
+    region.pitch[4] = 1;
+    region.run_axis = 4;
+    std::int64_t elements = rule_.channels;
+    bool contiguous = rule_.channels == side.extent[4];
+    for (std::size_t axis = 4; axis-- > 0;) {
+      const bool whole = count_[axis] == total_[axis];
+      const std::int64_t size = whole && axis > 0
+                                    ? side.extent[axis]
+                                    : std::min(box_extent(axis, is_source), side.extent[axis]);
+      const bool unused = side.extent[axis] == 1 && side.stride[axis] == 0;
+      const std::int64_t pitch =
+          unused ? elements : elements + ((side.stride[axis] - elements) & (period - 1));
+      contiguous = contiguous && (unused || side.stride[axis] == elements);
+      if (contiguous) region.run_axis = static_cast<int>(axis);
+      contiguous = contiguous && whole;
+      region.size[axis] = static_cast<int>(std::min(size, too_large));
+      region.pitch[axis] = static_cast<int>(pitch);
+      elements = std::min(pitch * region.size[axis], too_large);
+    }
+    return elements;
+  }
+
+  [[nodiscard]] std::int64_t box_extent(std::size_t axis, bool is_source) const {
+    const std::int64_t tiles = count_[axis] * grain_[axis];
+    if (axis == 0) return tiles;
+    const Walk& walk = rule_.walks[axis - 1];
+    return is_source ? (tiles - walk.pitch) * walk.advance + std::int64_t{walk.span} * walk.pitch
+                     : tiles * walk.count;
+  }
+
+  /// The carries once the axes in `done` are reduced; `carry_pitches` in the kernel is its twin.
+  [[nodiscard]] std::int64_t carry_count(const Staging& staging, int done) const {
+    std::int64_t count = staging.source.size[0] * rule_.channels / rule_.lanes;
+    for (int axis = 0; axis < 3; ++axis) {
+      const Region& region = (done >> axis & 1) != 0 ? staging.destination : staging.source;
+      count = std::min(count * (region.size[axis + 1] | (axis == 2 ? 1 : 0)), too_large);
+    }
+    return count;
+  }
+
+  /// Returns the bytes of shared memory.
+  std::int64_t lay_out(Staging& staging) const {
+    const std::int64_t sources = fill_region(staging.source, source_, true);
+    const std::int64_t destinations = fill_region(staging.destination, destination_, false);
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      staging.tiles[axis] =
+          static_cast<int>(std::min(count_[axis + 1] * grain_[axis + 1], too_large));
+    }
+
+    std::int64_t bytes = 0;
+    // A buffer has 16 bytes to spare, since its box starts where it does in global memory.
+    const auto reserve = [&](bool needed, std::int64_t size) {
+      const std::int64_t start = bytes;
+      if (needed) bytes += round_up(size, 16) + 16;
+      return static_cast<int>(std::min(start, too_large));
+    };
+    const Options& options = job_.options;
+    const bool backward = job_.backward;
+    const std::int64_t x_bytes = (backward ? destinations : sources) * job_.element_bytes();
+    const std::int64_t outputs = backward ? sources : destinations;
+    const std::int64_t y_bytes = outputs * job_.element_bytes();
+    staging.x = reserve(!backward || reads_x(options.route, options.absolute), x_bytes);
+    staging.y = reserve(backward ? reads_y(options.route) : options.writes_y, y_bytes);
+    staging.mark = reserve(job_.has_marks(), outputs * options.mark_bytes);
+    staging.dy = reserve(backward, y_bytes);
+    staging.dx = reserve(backward, x_bytes);
+
+    const int axes = rule_.separate ? window_axes(job_) : 0;
+    int* carry = staging.carries;
+    for (int step = 0, done = 0; step < 3; ++step) {
+      const int axis = axes & 1 << (backward ? step : 2 - step);
+      done |= axis;
+      if (axis != 0 && done != axes) {
+        *carry++ = reserve(true, carry_count(staging, done) * carry_bytes_);
+      }
+    }
+    return bytes;
+  }
+
+  const Job& job_;
+  const BoxRule& rule_;
+  std::int64_t groups_;
+  SideShape source_;
+  SideShape destination_;
+  std::int64_t carry_bytes_;
+  // Along outer, depth, height and width: the planes or tiles that stay together, how many such
+  // grains there are, and how many a box takes.
+  std::array<std::int64_t, 4> grain_{};
+  std::array<std::int64_t, 4> total_{};
+  std::array<std::int64_t, 4> count_{1, 1, 1, 1};
+};
+
+}  // namespace
+
+bool can_pair_planes(const Job& job) {
+  return is_float(job.dtype) && job.element_bytes() == 2 && job.even_planes;
+}
+
+std::optional<Boxes> fit_boxes(const Job& job, const Geometry& geometry, const BoxRule& rule) {
+  return BoxFitter(job, geometry, rule).fit();
+}
+
+std::int64_t carry_bytes(const Job& job, std::int64_t lanes) {
+  const std::int64_t word = std::max<std::int64_t>(job.element_bytes(), 4);
+  if (job.backward) return lanes * word * (job.options.route == Route::by_tap ? 2 : 1);
+  const bool paired = is_float(job.dtype) && job.element_bytes() == 2;
+  const std::int64_t values = (paired ? ceil_div(lanes, 2) : lanes) * word;
+  switch (job.options.fold) {
+    case Fold::largest:
+      return values;
+    case Fold::winner:
+      return 2 * values;
+    case Fold::tally:
+      return lanes * device::pool::state_bytes;
+    case Fold::scaled_power:
+      return lanes * word * 2;
+    default:
+      return lanes * (is_float(job.dtype) ? word : sum_bytes(job));
+  }
+}
+
+bool runs_are_aligned(const Job& job, const Walks& walks, const Staging& staging, bool x_side,
+                      std::int64_t element_bytes) {
+  if (job.dynamic || job.alignment < 16) return false;
+  const Region& region = x_side == job.backward ? staging.destination : staging.source;
+  const SideShape side = side_shape(job.geometry, x_side);
+  const auto run = static_cast<std::size_t>(region.run_axis);
+  std::int64_t offsets = x_side ? job.geometry.group.x_stride : job.geometry.group.y_stride;
+  for (std::size_t axis = 0; axis < run; ++axis) offsets |= side.stride[axis];
+  if (run == 4) {
+    offsets |= region.size[4] | side.extent[4];
+  } else {
+    const bool single =
+        run > 0 && staging.tiles[run - 1] >=
+                       tiles_along(walks[run - 1], job.destinations(region.run_axis - 1));
+    offsets |= region.pitch[run] * (single ? side.extent[run] : 1);
+  }
+  return offsets * element_bytes % 16 == 0;
+}
+
+}  // namespace shapejit::ops::pool

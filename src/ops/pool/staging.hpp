@@ -1,0 +1,49 @@
+#pragma once
+
+#include "ops/pool/tiling.hpp"
+
+#include <optional>
+
+/// How the `staged` algorithm cuts a job into boxes and lays one out in shared memory.
+namespace shapejit::ops::pool {
+
+using device::pool::Region;
+using device::pool::Staging;
+
+/// What every architecture allows a block.
+inline constexpr std::int64_t most_shared_bytes = std::int64_t{64} << 10;
+
+struct BoxRule {
+  Walks walks;
+  std::int64_t lanes;
+  std::int64_t channels;  ///< Of the inner stack, per box.
+  bool separate;
+  std::int64_t budget;  ///< The bytes to aim for. The smallest box may take more.
+};
+
+struct Boxes {
+  Staging staging;
+  std::int64_t shared_bytes;
+  std::int64_t blocks;
+};
+
+/// Whether two planes of halves can share each register, in every launch.
+bool can_pair_planes(const Job& job);
+
+/// Whether the rule's lanes are planes, as they are in channels first.
+inline bool has_plane_lanes(const Job& job, const BoxRule& rule) {
+  return rule.lanes > 1 && job.geometry.inner.count == 1;
+}
+
+/// The largest even boxes within the budget, for `geometry`, one of the job's launches. They grow
+/// along the width first, so that they stay contiguous. Empty if the smallest is too large.
+std::optional<Boxes> fit_boxes(const Job& job, const Geometry& geometry, const BoxRule& rule);
+
+/// The bytes of a Carry: what one thread leaves between separated passes for one position.
+std::int64_t carry_bytes(const Job& job, std::int64_t lanes);
+
+/// Whether every run of the side's boxes starts and ends on a multiple of 16 bytes.
+bool runs_are_aligned(const Job& job, const Walks& walks, const Staging& staging, bool x_side,
+                      std::int64_t element_bytes);
+
+}  // namespace shapejit::ops::pool

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "jit/kernel_spec.hpp"
+#include "jit/strategy.hpp"
+#include "ops/pool/job.hpp"
+
+#include <array>
+#include <optional>
+
+/// Register tiles, which the `tile` and `staged` algorithms share.
+namespace shapejit::ops::pool {
+
+using device::pool::Walk;
+using Walks = std::array<Walk, 3>;
+
+/// A tile's size along each axis: outputs going forward, whole strides of inputs going backward.
+using TileShape = std::array<std::int64_t, 3>;
+
+/// Whether the job's windows are regular and small enough for register tiles.
+bool can_tile(const Job& job);
+
+/// Whether its axes can be reduced in separate passes, and there are at least two to reduce.
+bool can_separate(const Job& job);
+
+/// The bits of the axes that are no identity.
+int window_axes(const Job& job);
+
+Walk walk_of(const Job& job, int axis, std::int64_t size);
+Walks walks_of(const Job& job, const TileShape& shape);
+
+/// The walks of a pass over the axes in `axes` alone.
+Walks restrict_to(const Walks& walks, int axes);
+
+/// The tiles along an axis of `extent` destinations.
+std::int64_t tiles_along(const Walk& walk, std::int64_t extent);
+
+/// What one tile unrolls into, per lane.
+struct Unrolled {
+  std::int64_t sources;
+  std::int64_t merges;  ///< Going backward, the pairs of an output and a tap.
+  std::int64_t destinations;
+};
+
+Unrolled unrolled(const Job& job, const Walks& walks);
+
+/// Whether a tile compiles quickly.
+bool is_bounded(const Job& job, const Walks& walks, std::int64_t lanes);
+
+/// Reads `depth`, `height` and `width`, and refuses a job that takes no tiles.
+TileShape read_tile_shape(const Job& job, const jit::Strategy& strategy);
+
+/// Adds the constants that `TileFrame` reads.
+void add_tile_constants(jit::KernelSpec& kernel, const Walks& walks, std::int64_t lanes,
+                        bool staged, bool plane_lanes);
+
+}  // namespace shapejit::ops::pool

@@ -1,0 +1,232 @@
+#pragma once
+
+// Backward for windows of any size and kind. A thread holds `rows` neighbouring rows of one vector
+// of dx and loops over the outputs whose windows cover them. A vector holds `lanes` channels or,
+// with `along_width`, that many aligned neighbours in a row. `general_backward` is the same with
+// one element per thread and everything given at launch.
+
+#include "common/cascade.cuh"
+#include "common/vector.cuh"
+#include "pool/gradient.cuh"
+
+namespace shapejit::device::pool {
+
+/// The outputs `first`, `first + step` and so on, up to `last`.
+template <class I>
+struct Covering {
+  I first;
+  I last;
+  I step;
+};
+
+/// The outputs whose windows hold one of the inputs from `low` to `high`. Under dilation those two
+/// are the same.
+template <class I>
+SHAPEJIT_DEVICE Covering<I> covering(const Axis& axis, I low, I high) {
+  if (axis.adaptive) {
+    return {quotient<I>(low * I(axis.output), axis.input),
+            quotient_up<I>((high + 1) * I(axis.output), axis.input) - 1, 1};
+  }
+  const I padded = low + I(axis.before);
+  I first = quotient_up(greater<I>(padded - I(axis.kernel - 1) * axis.dilation, 0), axis.stride);
+  const I last = lesser<I>(quotient<I>(high + I(axis.before), axis.stride), axis.output - 1);
+  if (axis.dilation == 1) return {first, last, 1};
+  if (padded % axis.gcd != 0) return {1, 0, 1};
+  const I period = axis.dilation / axis.gcd;
+  const I residue = i64{padded / axis.gcd % period} * axis.inverse % period;
+  first += (residue + period - first % period) % period;
+  return {first, last, period};
+}
+
+template <class Config>
+struct CoverThread {
+  using T = typename Config::T;
+  using I = typename Config::Index;
+  using C = Compute<T>;
+  static constexpr int lanes = Config::lanes;
+  static constexpr int rows = Config::rows;
+  static constexpr bool along_width = Config::along_width;
+  static constexpr int channels = along_width ? 1 : lanes;
+
+  struct Sums {
+    C at[rows][lanes];
+  };
+
+  const Params& params;
+  const Geometry& geometry;
+  const Options& options;
+  Place<I> input;  ///< The first element. Along the width it may lie before its row.
+
+  /// Sets `input` from the thread's number. False if there is nothing to do.
+  SHAPEJIT_DEVICE bool locate(I number) {
+    const I width = geometry.axes[2].input;
+    input.inner = take(number, geometry.inner.count / channels) * channels;
+    const I column =
+        take(number,
+             along_width ? quotient_up<I>(width + (Config::masked ? lanes - 1 : 0), lanes) : width);
+    input.at[1] = take(number, quotient_up<I>(geometry.axes[1].input, rows)) * rows;
+    input.at[0] = take(number, geometry.axes[0].input);
+    if (!input.take_planes(number, geometry, geometry.outer.count)) return false;
+    input.at[2] = along_width ? column * lanes : column;
+    if (Config::masked) input.at[2] -= input.x_offset(geometry) & (lanes - 1);
+    return input.at[2] < width;
+  }
+
+  SHAPEJIT_DEVICE bool has_row(int row) const {
+    return row == 0 || input.at[1] + row < I(geometry.axes[1].input);
+  }
+  SHAPEJIT_DEVICE bool has_lane(int lane) const {
+    return !Config::masked || within<I>(input.at[2] + lane, geometry.axes[2].input);
+  }
+  SHAPEJIT_DEVICE T* row_of(void* tensor, int row) const {
+    return static_cast<T*>(tensor) + input.x_offset(geometry) + row * I(geometry.axes[1].x_stride);
+  }
+
+  SHAPEJIT_DEVICE Vector<T, lanes> read(const T* from) const {
+    if (has_lane(0) && has_lane(lanes - 1)) return load<lanes>(from);
+    return Vector<T, lanes>::of([&](int lane) { return has_lane(lane) ? from[lane] : T{}; });
+  }
+
+  SHAPEJIT_DEVICE void write(T* to, const Vector<T, lanes>& vector) const {
+    if (has_lane(0) && has_lane(lanes - 1)) return store(to, vector);
+#pragma unroll
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (has_lane(lane)) to[lane] = vector.raw(lane);
+    }
+  }
+
+  /// Adds one output's gradient to each of this thread's inputs that its window holds.
+  SHAPEJIT_DEVICE void receive(Sums& sums, const Vector<T, lanes> (&x)[rows],
+                               Place<I> output) const {
+    const Gradient<T, I> gradient{options};
+    const Windows<I> window(geometry, options, output);
+    const I offset = output.y_offset(geometry);
+    const auto dy = load_constant<channels>(static_cast<const T*>(params.dy) + offset);
+    Vector<T, channels> y{};
+    if (reads_y(options.route))
+      y = load_constant<channels>(static_cast<const T*>(params.y) + offset);
+    Vector<typename Config::MarkType, channels> marks{};
+    if (channels > 1 && reads_mark(options.route)) {
+      marks =
+          load_constant<channels>(static_cast<typename Config::MarkType*>(params.mark) + offset);
+    }
+    const auto tap_along = [&](int axis) {
+      const I distance = input.at[axis] - window[axis].start;
+      return geometry.axes[axis].dilation == 1 ? distance : distance / geometry.axes[axis].dilation;
+    };
+
+#pragma unroll
+    for (int channel = 0; channel < channels; ++channel, ++output.inner) {
+      I mark = 0;
+      if (reads_mark(options.route)) {
+        mark = decode_mark(geometry, options, output,
+                           channels > 1 ? marks[channel] : load_mark(params.mark, options, offset));
+      }
+      const auto signal = gradient.signal(dy[channel], y[channel], mark, window);
+#pragma unroll
+      for (int index = 0; index < rows * lanes / channels; ++index) {
+        const int row = along_width ? index / lanes : index;
+        const int lane = along_width ? index % lanes : channel;
+        const I height = tap_along(1) + row;
+        const I width = tap_along(2) + (along_width ? lane : 0);
+        if ((rows == 1 || within(height, window[1].size)) &&
+            (!along_width || within(width, window[2].size))) {
+          gradient.receive(sums.at[row][lane], signal, window.tap(tap_along(0), height, width),
+                           x[row][lane]);
+        }
+      }
+    }
+  }
+
+  SHAPEJIT_DEVICE Sums gather(const Vector<T, lanes> (&x)[rows]) const {
+    const auto add = [](Sums left, const Sums& right) {
+#pragma unroll
+      for (int i = 0; i < rows * lanes; ++i) {
+        left.at[i / lanes][i % lanes] += right.at[i / lanes][i % lanes];
+      }
+      return left;
+    };
+    const auto along = [&](int axis, int count) {
+      const Axis& shape = geometry.axes[axis];
+      if (Config::single_output >> axis & 1) return Covering<I>{0, 0, 1};
+      return covering<I>(shape, greater<I>(input.at[axis], 0),
+                         lesser<I>(input.at[axis] + count, shape.input) - 1);
+    };
+    const Covering<I> d = along(0, 1);
+    const Covering<I> h = along(1, rows);
+    const Covering<I> w = along(2, along_width ? lanes : 1);
+    Cascade<Sums, Config::levels> cascade(Sums{});
+    if (h.first > h.last || w.first > w.last) return Sums{};
+    Place<I> output = input;
+#pragma unroll 1
+    for (output.at[0] = d.first; output.at[0] <= d.last; output.at[0] += d.step) {
+#pragma unroll 1
+      for (output.at[1] = h.first; output.at[1] <= h.last; output.at[1] += h.step) {
+#pragma unroll 1
+        for (output.at[2] = w.first; output.at[2] <= w.last; output.at[2] += w.step) {
+          receive(cascade.levels[0], x, output);
+          cascade.carry(Sums{}, add);
+        }
+      }
+    }
+    return cascade.total(add);
+  }
+
+  SHAPEJIT_DEVICE void run() const {
+    Vector<T, lanes> x[rows]{};
+#pragma unroll
+    for (int row = 0; row < rows; ++row) {
+      if (reads_x(options.route, options.absolute) && has_row(row)) {
+        x[row] = read(row_of(params.x, row));
+      }
+    }
+    const Sums sums = gather(x);
+#pragma unroll
+    for (int row = 0; row < rows; ++row) {
+      if (!has_row(row)) continue;
+      T* const dx = row_of(params.dx, row);
+      const auto before = options.accumulate ? read(dx) : Vector<T, lanes>{};
+      write(dx, Vector<T, lanes>::of([&](int lane) {
+              const C gradient = Gradient<T, I>{options}.finish(sums.at[row][lane], x[row][lane]);
+              return options.accumulate ? before[lane] + gradient : gradient;
+            }));
+    }
+  }
+};
+
+template <class Config>
+__global__ void __launch_bounds__(Config::threads) cover(const Params params) {
+  using I = typename Config::Index;
+  constexpr Options options = Config::options;
+  const Geometry geometry = geometry_of<Config>(params);
+  CoverThread<Config> thread{params, geometry, options};
+#pragma unroll
+  for (int turn = 0; turn < Config::turns; ++turn) {
+    const I block = I(blockIdx.x) * Config::turns + turn;
+    if (thread.locate(block * Config::threads + I(threadIdx.x))) thread.run();
+  }
+}
+
+template <class Config>
+struct GeneralCover {
+  using T = typename Config::T;
+  using Index = i64;
+  using MarkType = i64;
+  static constexpr int lanes = 1;
+  static constexpr int rows = 1;
+  static constexpr int levels = most_cascade_levels;
+  static constexpr int single_output = 0;
+  static constexpr bool along_width = false;
+  static constexpr bool masked = false;
+};
+
+template <class Config>
+__global__ void __launch_bounds__(Config::threads) general_backward(const Params params) {
+  CoverThread<GeneralCover<Config>> thread{params, params.geometry, params.options};
+  const i64 step = i64{gridDim.x} * Config::threads;
+  for (i64 next = thread_number<i64>(Config::threads); thread.locate(next); next += step) {
+    thread.run();
+  }
+}
+
+}  // namespace shapejit::device::pool

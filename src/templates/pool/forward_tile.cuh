@@ -1,0 +1,157 @@
+#pragma once
+
+// One thread's tile of outputs, reduced in registers along the width, then the height, then the
+// depth. That order keeps the first maximum in row-major order the winner.
+
+#include "pool/packs.cuh"
+#include "pool/scan_window.cuh"
+#include "pool/tile_frame.cuh"
+
+namespace shapejit::device::pool {
+
+/// Reduces the windows of one line. Neighbouring windows are cut at the start of the last of them
+/// and share the running results to either side of the cut (van Herk, Gil and Werman), so that an
+/// output costs about three merges however long the window is.
+template <class Pack, Walk W, int Step, class State>
+SHAPEJIT_DEVICE void slide(const State* in, State* out) {
+  constexpr int group = W.dilation == 1 ? greater((W.kernel - 1) / W.stride, 1) : 1;
+#pragma unroll
+  for (int first = 0; first < W.count; first += group) {
+    const int last = lesser(first + group, W.count) - 1;
+    const int cut = last * W.stride;
+    State run = in[cut * Step];
+#pragma unroll
+    for (int tap = 0; tap < W.kernel; ++tap) {
+      if (tap > 0) run = Pack::merge(run, in[(cut + tap * W.dilation) * Step]);
+      const int back = W.kernel - 1 - tap;
+      if (back % W.stride == 0 && back / W.stride <= last - first) {
+        out[(last - back / W.stride) * Step] = run;
+      }
+    }
+#pragma unroll
+    for (int back = 1; back <= (group - 1) * W.stride; ++back) {
+      if (back > (last - first) * W.stride) continue;
+      run = back == 1 ? in[(cut - 1) * Step] : Pack::merge(in[(cut - back) * Step], run);
+      if (back % W.stride == 0) {
+        State& result = out[(last - back / W.stride) * Step];
+        result = Pack::merge(run, result);
+      }
+    }
+  }
+}
+
+template <class Config>
+struct ForwardTile {
+  using T = typename Config::T;
+  using M = typename Config::MarkType;
+  using Pack = PackOf<Config>;
+  using Carry = typename Pack::State;
+  static constexpr int lanes = Config::lanes;
+  static constexpr bool may_doubt = Config::options.mark != Mark::none;
+
+  /// The axis of a separated pass, counted from the first pass.
+  static constexpr int axis_of_pass(int pass) { return 2 - pass; }
+
+  /// A source's tap number in a window at the tile's corner. It is linear, so a window elsewhere
+  /// subtracts the number of its own first source.
+  template <class Frame>
+  static SHAPEJIT_DEVICE int tap_at(int depth, int height, int width) {
+    return depth / Frame::depth_walk.dilation * tap_weight<Config, 0> +
+           height / Frame::height_walk.dilation * tap_weight<Config, 1> +
+           width / Frame::width_walk.dilation;
+  }
+
+  template <bool First, class Frame>
+  static SHAPEJIT_DEVICE Carry read(const Frame& frame, int depth, int height, int width) {
+    const bool exists = frame.has_source(depth, height, width);
+    auto taps = Vector<T, lanes>::filled(Pack::padding());
+    if (First && exists) {
+      taps = frame.read(frame.source, frame.source.at(frame.x, depth, height, width));
+    }
+    Carry state = Pack::lift(taps);
+    if (!First && exists) {
+      state = *frame.source.at(static_cast<const Carry*>(frame.carry_in), depth, height, width);
+    }
+    return Pack::renumber(state, tap_at<Frame>(depth, height, width));
+  }
+
+  template <class Frame>
+  static SHAPEJIT_DEVICE void write(const Frame& frame, const Geometry& geometry, int depth,
+                                    int height, int width, const Carry& state) {
+    constexpr Options options = Config::options;
+    const auto place = frame.place(frame.destination, depth, height, width);
+    if constexpr (options.writes_y) {
+      frame.write(frame.destination.at(frame.y, depth, height, width),
+                  Pack::values(state, {geometry, options, place}));
+    }
+    if constexpr (options.mark != Mark::none) {
+      frame.write(frame.destination.at(frame.mark, depth, height, width),
+                  Vector<M, lanes>::of([&](int lane) {
+                    return encode_mark(geometry, options, frame.in_lane(place, lane),
+                                       Pack::mark(state, lane));
+                  }));
+    }
+  }
+
+  /// `First` and `Last` say which of the separated passes this is. Returns whether a mark that it
+  /// wrote is in doubt.
+  template <bool First, bool Last, class Frame>
+  static SHAPEJIT_DEVICE bool run(const Frame& frame, const Geometry& geometry) {
+    constexpr Walk d = Frame::depth_walk;
+    constexpr Walk h = Frame::height_walk;
+    constexpr Walk w = Frame::width_walk;
+    constexpr int plane = h.count * w.count;
+
+    Carry planes[d.span * plane];
+#pragma unroll
+    for (int depth = 0; depth < d.span; ++depth) {
+      Carry rows[h.span * w.count];
+#pragma unroll
+      for (int height = 0; height < h.span; ++height) {
+        Carry line[w.span];
+#pragma unroll
+        for (int width = 0; width < w.span; ++width) {
+          line[width] = read<First>(frame, depth, height, width);
+        }
+        slide<Pack, w, 1>(line, rows + height * w.count);
+      }
+#pragma unroll
+      for (int width = 0; width < w.count; ++width) {
+        slide<Pack, h, w.count>(rows + width, planes + depth * plane + width);
+      }
+    }
+    Carry results[d.count * plane];
+#pragma unroll
+    for (int index = 0; index < plane; ++index) {
+      slide<Pack, d, plane>(planes + index, results + index);
+    }
+
+    bool doubt = false;
+#pragma unroll
+    for (int index = 0; index < d.count * plane; ++index) {
+      const int depth = index / plane;
+      const int height = index / w.count % h.count;
+      const int width = index % w.count;
+      const Carry state = Pack::renumber(
+          results[index], -tap_at<Frame>(depth * d.stride, height * h.stride, width * w.stride));
+      if (!frame.has_destination(depth, height, width)) continue;
+      if constexpr (Last) {
+        doubt |= Pack::doubtful(state);
+        write(frame, geometry, depth, height, width, state);
+      } else {
+        *frame.destination.at(static_cast<Carry*>(frame.carry_out), depth, height, width) = state;
+      }
+    }
+    return doubt;
+  }
+
+  /// Settles an output that is in doubt, straight to global memory.
+  template <class I>
+  static SHAPEJIT_DEVICE void settle(const Params& params, const Geometry& geometry,
+                                     const Place<I>& output) {
+    constexpr Options options = Config::options;
+    scan_window<T>(params, geometry, ReducerOf<Config>{options}, output);
+  }
+};
+
+}  // namespace shapejit::device::pool

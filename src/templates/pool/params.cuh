@@ -1,0 +1,143 @@
+#pragma once
+
+// What the host tells the dense pooling kernels, as constants or at launch. Plain C++.
+
+#include "common/types.cuh"
+
+namespace shapejit::device::pool {
+
+/// In a constant Geometry: the value comes with the launch.
+inline constexpr i64 at_launch = -1;
+
+/// A run of independent planes.
+struct Stack {
+  i64 count;
+  i64 x_stride;
+  i64 y_stride;
+};
+
+struct Axis {
+  i64 input;
+  i64 output;
+  i64 x_stride;
+  i64 y_stride;
+  i64 kernel;  ///< On an adaptive axis, the largest window.
+  i64 before;
+  i64 after;
+  i32 stride;
+  i32 dilation;
+  // The outputs whose windows hold an input lie `dilation / gcd` apart. `inverse`, that of
+  // `stride / gcd` modulo this period, finds the first.
+  i32 gcd;
+  i32 inverse;
+  bool adaptive;
+};
+
+/// Every problem is arranged as [group][outer][depth][height][width][inner], close to its order
+/// in memory. Batch and channels go to the three stacks, in their logical order.
+struct Geometry {
+  Stack group;
+  Stack outer;
+  Stack inner;
+  Axis axes[3];
+};
+
+/// How a forward kernel combines taps; see reducers.cuh.
+enum class Fold { largest, winner, tally, sum, absolute_sum, square_sum, scaled_power };
+
+/// How a backward kernel hands an output's gradient to its taps; see gradient.cuh.
+enum class Route { average, by_tap, by_value, shared_by_value, norm_one, norm_two, norm_any };
+
+constexpr bool reads_mark(Route route) {
+  return route == Route::by_tap || route == Route::shared_by_value;
+}
+
+constexpr bool reads_y(Route route) {
+  return route != Route::average && route != Route::by_tap && route != Route::norm_one;
+}
+
+constexpr bool reads_x(Route route, bool absolute) {
+  return absolute || (route != Route::average && route != Route::by_tap);
+}
+
+/// The integer beside each output: a form of argmax, or the number of tied taps.
+enum class Mark { none, window, plane, tensor, count };
+
+/// What an average divides by.
+enum class Count { fixed, real_taps, padded_taps };
+
+struct Options {
+  Fold fold;
+  Route route;
+  Mark mark;
+  i32 mark_bytes;
+  Count count;
+  bool writes_y;  ///< False when a backward plan runs forward only for the marks.
+  bool absolute;  ///< The maximum is of magnitudes: the infinity norm.
+  bool ignore_nan;
+  bool truncate;
+  bool accumulate;
+  i64 divisor;
+  f64 p;
+};
+
+/// How a thread's tile lies along one axis. The source is x going forward and y going backward;
+/// the destination is the other. Under a stride of 1 a tile takes every `pitch`-th position of
+/// both, which turns a dilated window into a dense one.
+struct Walk {
+  i32 kernel;
+  i32 stride;
+  i32 dilation;  ///< What is left of it, in steps of `pitch`.
+  i32 pitch;
+  i32 count;       ///< Destinations in a tile.
+  i32 span;        ///< Sources that they depend on.
+  i32 advance;     ///< Sources from one tile to the next.
+  i32 origin;      ///< Backward: the first source of the first tile.
+  i32 shift;       ///< Backward: source f's tap k is destination f * stride + k * dilation - shift.
+  i32 safe_begin;  ///< Sources from here to `safe_end` exist in every tile.
+  i32 safe_end;
+  i32 full;  ///< So do the destinations below this.
+};
+
+/// The walk along an axis that a separated pass leaves alone.
+inline constexpr Walk still_walk{1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 1, 1};
+
+/// A block's part of one side in shared memory, as [outer][depth][height][width][inner]. Each
+/// pitch equals the global stride modulo 16 bytes, so that both sides of a copy align alike.
+struct Region {
+  i32 size[5];
+  i32 pitch[5];
+  i32 run_axis;  ///< From this axis on, the region is contiguous in global memory.
+};
+
+struct Staging {
+  Region source;
+  Region destination;
+  i32 tiles[3];  ///< Per block.
+  // Byte offsets in shared memory.
+  i32 x;
+  i32 y;
+  i32 mark;
+  i32 dy;
+  i32 dx;
+  i32 carries[2];  ///< The results between separated axes.
+};
+
+/// The most bytes that a reducer's state takes in the workspace.
+inline constexpr int state_bytes = 16;
+
+struct Params {
+  void* x;
+  void* y;
+  void* mark;
+  void* dy;
+  void* dx;
+  void* partials;  ///< The states of split windows.
+  i64 splits;
+  i64 x_span;  ///< Elements from x to its end.
+  Geometry geometry;
+  Options options;
+  Staging staging;
+};
+
+}  // namespace shapejit::device::pool

@@ -1,0 +1,254 @@
+#pragma once
+
+// Global, adaptive and very large windows, forward. A team of threads shares each window: a
+// thread's number is [output][member of the team][vector within a chunk of channels]. A vector
+// holds `lanes` channels or, with `along_width`, that many aligned neighbours in a row, masked to
+// the window. With `split`, the blocks along y share the windows too, and `plane_finish` merges
+// their states in order.
+
+#include "common/cascade.cuh"
+#include "common/vector.cuh"
+#include "pool/reducers.cuh"
+
+namespace shapejit::device::pool {
+
+template <class Config>
+struct PlaneThread {
+  using T = typename Config::T;
+  using I = typename Config::Index;
+  using R = ReducerOf<Config>;
+  static constexpr int lanes = Config::lanes;
+  static constexpr bool along_width = Config::along_width;
+  static constexpr int results = along_width ? 1 : lanes;
+
+  struct States {
+    typename R::State lane[results];
+  };
+
+  /// One vector of the window.
+  struct Unit {
+    I offset;
+    I tap;     ///< Of its first lane.
+    I column;  ///< Of its first lane, from the row's first real tap.
+    bool exists;
+  };
+
+  const Geometry& geometry;
+  R reducer;
+  Windows<I> window;
+  I corner;  ///< The offset of the first real tap.
+  // The room for units in any window; a smaller one leaves some out.
+  I rows;
+  I row_units;
+  I units;
+
+  static SHAPEJIT_DEVICE I most_real_taps(const Axis& axis) {
+    return lesser<I>(axis.kernel, quotient_up<I>(axis.input, axis.dilation));
+  }
+
+  SHAPEJIT_DEVICE PlaneThread(const Geometry& shape, const Options& options, Place<I> place)
+      : geometry(shape), reducer{options}, window(shape, options, place) {
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+      place.at[axis] = window[axis].start + window[axis].first * shape.axes[axis].dilation;
+    }
+    corner = place.x_offset(shape);
+    rows = most_real_taps(shape.axes[1]);
+    row_units = most_real_taps(shape.axes[2]);
+    if (along_width)
+      row_units = quotient_up<I>(row_units + (Config::masked ? lanes - 1 : 0), lanes);
+    units = most_real_taps(shape.axes[0]) * rows * row_units;
+  }
+
+  SHAPEJIT_DEVICE States identity() const {
+    States states;
+#pragma unroll
+    for (auto& state : states.lane) state = reducer.identity();
+    return states;
+  }
+
+  SHAPEJIT_DEVICE States merge(States left, const States& right) const {
+#pragma unroll
+    for (int i = 0; i < results; ++i) left.lane[i] = reducer.merge(left.lane[i], right.lane[i]);
+    return left;
+  }
+
+  SHAPEJIT_DEVICE Unit unit(I number) const {
+    const auto step = [&](int axis) {
+      return I(geometry.axes[axis].x_stride) * geometry.axes[axis].dilation;
+    };
+    const bool one_row = Config::one_row;
+    I column = one_row ? number : take(number, row_units);
+    const I height = one_row ? 0 : take(number, rows);
+    const I depth = one_row ? 0 : lesser(number, window[0].real);
+    const I row = corner + depth * step(0) + height * step(1);
+    if (along_width) column = column * lanes - (Config::masked ? row & (lanes - 1) : 0);
+    return {row + column * step(2),
+            window.tap(window[0].first + depth, window[1].first + height, window[2].first + column),
+            column,
+            (depth < window[0].real) & (height < window[1].real) &
+                (greater<I>(column, 0) < window[2].real)};
+  }
+
+  SHAPEJIT_DEVICE void append(States& states, const Unit& unit,
+                              const Vector<T, lanes>& taps) const {
+#pragma unroll
+    for (int i = 0; i < lanes; ++i) {
+      auto& state = states.lane[along_width ? 0 : i];
+      const auto next =
+          reducer.append(state, reducer.lift(taps[i], unit.tap + (along_width ? i : 0)));
+      if (unit.exists & (!Config::masked || within<I>(unit.column + i, window[2].real)))
+        state = next;
+    }
+  }
+
+  /// Reduces units `first`, `first + step` and so on. No vector is read from `limit` on: x ends
+  /// within that one, and its few elements are read singly.
+  SHAPEJIT_DEVICE States reduce(const T* x, I first, I step, I limit) const {
+    const auto both = [&](const States& left, const States& right) { return merge(left, right); };
+    Cascade<States, R::rounds ? Config::levels : 1> cascade(identity());
+    bool cut_short = false;
+#pragma unroll 1
+    for (I next = first; next < units; next += step * Config::unroll) {
+      Unit batch[Config::unroll];
+      Vector<T, lanes> taps[Config::unroll]{};
+#pragma unroll
+      for (int i = 0; i < Config::unroll; ++i) {
+        batch[i] = unit(next + i * step);
+        if (Config::masked && batch[i].exists && batch[i].offset >= limit) {
+          batch[i].exists = false;
+          cut_short = true;
+        }
+        if (batch[i].exists) taps[i] = load_constant<lanes>(x + batch[i].offset);
+      }
+      States states = R::rounds ? identity() : cascade.levels[0];
+#pragma unroll
+      for (int i = 0; i < Config::unroll; ++i) append(states, batch[i], taps[i]);
+      cascade.levels[0] = R::rounds ? merge(cascade.levels[0], states) : states;
+      cascade.carry(identity(), both);
+    }
+    States states = cascade.total(both);
+    if (Config::masked && cut_short) reduce_end(states.lane[0], x, first, step, limit);
+    return states;
+  }
+
+  SHAPEJIT_DEVICE void reduce_end(typename R::State& state, const T* x, I first, I step,
+                                  I limit) const {
+#pragma unroll 1
+    for (I next = first; next < units; next += step) {
+      const Unit last = unit(next);
+      if (!last.exists || last.offset < limit) continue;
+#pragma unroll 1
+      for (int i = 0; i < lanes; ++i) {
+        if (!within<I>(last.column + i, window[2].real)) continue;
+        const auto value = convert<Compute<T>>(x[last.offset + i]);
+        state = reducer.merge(state, reducer.lift(value, last.tap + i));
+      }
+    }
+  }
+
+  /// Leaves the team's total with its first member. Every thread of the block calls it.
+  SHAPEJIT_DEVICE States combine_team(States states) const {
+    constexpr int width = Config::chunk * Config::team;
+#pragma unroll
+    for (int offset = lesser(width, 32) / 2; offset >= Config::chunk; offset /= 2) {
+      states = merge(states, shuffle_down(states, offset));
+    }
+    if constexpr (width > 32) {
+      __shared__ States by_warp[Config::threads / 32][Config::chunk];
+      const int warp = threadIdx.x / 32;
+      const int vector = threadIdx.x % 32;
+      if (vector < Config::chunk) by_warp[warp][vector] = states;
+      __syncthreads();
+      if (threadIdx.x % width < Config::chunk) {
+#pragma unroll 1
+        for (int other = 1; other < width / 32; ++other) {
+          states = merge(states, by_warp[warp + other][vector]);
+        }
+      }
+    }
+    return states;
+  }
+};
+
+/// An output's row-major number in the order of Geometry.
+template <class I>
+SHAPEJIT_DEVICE I output_number(const Geometry& g, const Place<I>& place) {
+  I number = place.group * I(g.outer.count) + place.outer;
+#pragma unroll
+  for (int axis = 0; axis < 3; ++axis) number = number * I(g.axes[axis].output) + place.at[axis];
+  return number * I(g.inner.count) + place.inner;
+}
+
+template <class Config>
+__global__ void __launch_bounds__(Config::threads) plane(const Params params) {
+  using Thread = PlaneThread<Config>;
+  using T = typename Config::T;
+  using I = typename Config::Index;
+  constexpr Options options = Config::options;
+  const Geometry geometry = geometry_of<Config>(params);
+  if constexpr (Config::split) admit_next_kernel();
+
+  I number = thread_number<I>(Config::threads);
+  const I vector = take(number, Config::chunk);
+  const I member = take(number, Config::team);
+  const i64 chunks = divide_up<i64>(geometry.inner.count, Config::chunk * Thread::results);
+  Place<I> output;
+  output.inner = (take(number, chunks) * Config::chunk + vector) * Thread::results;
+  const bool exists =
+      output.take_output(number, geometry) && output.inner < I(geometry.inner.count);
+  if (!exists) output = {};
+
+  const Thread thread(geometry, options, output);
+  const I splits = Config::split ? gridDim.y : 1;
+  const I split = Config::split ? blockIdx.y : 0;
+  auto states = thread.identity();
+  if (exists) {
+    states = thread.reduce(static_cast<const T*>(params.x), split * Config::team + member,
+                           splits * Config::team, I(params.x_span) & -Config::lanes);
+  }
+  states = thread.combine_team(states);
+  if (!exists || member != 0) return;
+#pragma unroll
+  for (const auto& state : states.lane) {
+    if (splits > 1) {
+      auto* const partials = static_cast<typename Thread::R::State*>(params.partials);
+      partials[output_number(geometry, output) * splits + split] = state;
+    } else {
+      store_output<T>(params, geometry, thread.reducer, output, state);
+    }
+    ++output.inner;
+  }
+}
+
+/// A warp per output merges its at most 1024 partial states.
+template <class Config>
+__global__ void __launch_bounds__(Config::threads) plane_finish(const Params params) {
+  using I = typename Config::Index;
+  using R = ReducerOf<Config>;
+  static_assert(sizeof(typename R::State) <= state_bytes);
+  constexpr Options options = Config::options;
+  const Geometry geometry = geometry_of<Config>(params);
+  const R reducer{options};
+
+  I number = thread_number<I>(Config::threads);
+  const I lane = take(number, 32);
+  const auto* const partials = static_cast<const typename R::State*>(params.partials);
+  const I first = number * I(params.splits);
+  Place<I> output;
+  output.inner = take(number, geometry.inner.count);
+  wait_for_previous_kernel();
+  if (!output.take_output(number, geometry)) return;
+
+  auto state = reducer.identity();
+  for (I split = lane; split < I(params.splits); split += 32) {
+    state = reducer.merge(state, partials[first + split]);
+  }
+#pragma unroll
+  for (int offset = 16; offset > 0; offset /= 2) {
+    state = reducer.merge(state, shuffle_down(state, offset));
+  }
+  if (lane == 0) store_output<typename Config::T>(params, geometry, reducer, output, state);
+}
+
+}  // namespace shapejit::device::pool

@@ -1,0 +1,283 @@
+#pragma once
+
+// Register tiles through shared memory, forward or backward. A block copies a box of sources in
+// flat (whole planes where they fit, else a band of rows), its threads take the box's tiles in
+// memory order, and it copies the destinations out flat. With `separate`, each axis is a pass of
+// its own and the results between passes stay in shared memory. The innermost stride is 1.
+
+#include "pool/backward_tile.cuh"
+#include "pool/box.cuh"
+#include "pool/forward_tile.cuh"
+
+namespace shapejit::device::pool {
+
+template <class Config>
+struct StagedBlock {
+  using T = typename Config::T;
+  using M = typename Config::MarkType;
+  using I = typename Config::Index;
+  using Tile = Conditional<Config::backward, BackwardTile<Config>, ForwardTile<Config>>;
+  static_assert(sizeof(typename Tile::Carry) <= Config::carry_bytes);
+  static constexpr bool backward = Config::backward;
+  static constexpr int outer_lanes = Config::plane_lanes ? Config::lanes : 1;
+  static constexpr int inner_lanes = Config::plane_lanes ? 1 : Config::lanes;
+
+  Geometry geometry;
+  Staging staging;
+  Box<I> source;
+  Box<I> destination;
+  Place<I> planes;
+  int first_tile[3];
+  T* x;
+  T* y;
+  M* mark;
+  T* dy;
+  T* dx;
+
+  template <int Index>
+  SHAPEJIT_DEVICE void take_axis(I& number) {
+    constexpr Walk walk = Config::walks[Index];
+    const Axis& axis = geometry.axes[Index];
+    const int sources = backward ? axis.output : axis.input;
+    const int destinations = backward ? axis.input : axis.output;
+    const int tiles = staging.tiles[Index];
+    const int blocks = quotient_up(tiles_along(walk, destinations), tiles);
+    const int first = first_tile[Index] = take(number, blocks) * tiles;
+
+    const int begin = first * walk.advance + (backward ? walk.origin : -int(axis.before));
+    const int end = begin + (tiles - walk.pitch) * walk.advance + walk.span * walk.pitch;
+    source.begin[Index] = blocks == 1 ? 0 : greater(begin, 0);
+    source.size[Index + 1] = blocks == 1 ? sources : lesser(end, sources) - source.begin[Index];
+    source.stride[Index + 1] = backward ? axis.y_stride : axis.x_stride;
+    destination.begin[Index] = first * walk.count;
+    destination.size[Index + 1] = lesser(tiles * walk.count, destinations - first * walk.count);
+    destination.stride[Index + 1] = backward ? axis.x_stride : axis.y_stride;
+  }
+
+  SHAPEJIT_DEVICE void finish_box(Box<I>& box, const Region& region, bool is_x) const {
+    const Place<I> corner{
+        planes.group, planes.outer, planes.inner, {box.begin[0], box.begin[1], box.begin[2]}};
+    box.region = region;
+    box.offset = is_x ? corner.x_offset(geometry) : corner.y_offset(geometry);
+    box.stride[0] = is_x ? geometry.outer.x_stride : geometry.outer.y_stride;
+    box.stride[4] = 1;
+    box.size[0] = region.size[0] == outer_lanes
+                      ? outer_lanes
+                      : lesser<I>(region.size[0], I(geometry.outer.count) - planes.outer);
+    box.size[4] = geometry.inner.count % region.size[4] == 0
+                      ? region.size[4]
+                      : lesser<I>(region.size[4], I(geometry.inner.count) - planes.inner);
+  }
+
+  SHAPEJIT_DEVICE explicit StagedBlock(const Params& params)
+      : geometry(geometry_of<Config>(params)) {
+    constexpr Staging constant = Config::staging;
+    staging = Config::dynamic ? params.staging : constant;
+    staging.source.size[4] = staging.destination.size[4] = constant.source.size[4];
+    staging.source.pitch[4] = staging.destination.pitch[4] = 1;
+    staging.source.pitch[3] = constant.source.pitch[3];
+    staging.destination.pitch[3] = constant.destination.pitch[3];
+
+    I number = blockIdx.x;
+    const int channels = staging.source.size[4];
+    planes.inner = take(number, divide_up<i64>(geometry.inner.count, channels)) * channels;
+    take_axis<2>(number);
+    take_axis<1>(number);
+    take_axis<0>(number);
+    planes.take_planes(number, geometry,
+                       quotient_up<I>(geometry.outer.count, staging.source.size[0]));
+    planes.outer *= staging.source.size[0];
+    finish_box(source, staging.source, !backward);
+    finish_box(destination, staging.destination, backward);
+
+    u8* const shared = shared_memory();
+    const Box<I>& x_box = backward ? destination : source;
+    const Box<I>& y_box = backward ? source : destination;
+    x = x_box.template place_in<T, Config::x_aligned>(shared + staging.x, params.x);
+    dx = x_box.template place_in<T, Config::x_aligned>(shared + staging.dx, params.dx);
+    y = y_box.template place_in<T, Config::y_aligned>(shared + staging.y, params.y);
+    dy = y_box.template place_in<T, Config::y_aligned>(shared + staging.dy, params.dy);
+    mark = y_box.template place_in<M, Config::mark_aligned>(shared + staging.mark, params.mark);
+  }
+
+  /// The pitches of the carries once the axes in `done` are reduced. Rows get an odd length, which
+  /// spreads a column over the banks.
+  SHAPEJIT_DEVICE void carry_pitches(int done, int (&pitch)[5]) const {
+    const auto size = [&](int axis) {
+      return ((done >> axis & 1) != 0 ? staging.destination : staging.source).size[axis + 1];
+    };
+    pitch[4] = 1;
+    pitch[3] = staging.source.size[4] / inner_lanes;
+    pitch[2] = pitch[3] * (size(2) | 1);
+    pitch[1] = pitch[2] * size(1);
+    pitch[0] = pitch[1] * size(0);
+  }
+
+  /// Places a tile along one axis. False if it lies outside the box.
+  template <int Index, int Axes, int Done, class Frame>
+  SHAPEJIT_DEVICE bool take_tile(Frame& frame, int& number) const {
+    if constexpr ((Axes >> Index & 1) != 0) {
+      frame.template locate<Index>(geometry,
+                                   first_tile[Index] + take(number, staging.tiles[Index]));
+      frame.source.first[Index] = frame.source.origin[Index] - source.begin[Index];
+      frame.source.size[Index] = greater(source.size[Index + 1], 0);
+      frame.destination.first[Index] = frame.destination.origin[Index] - destination.begin[Index];
+      frame.destination.size[Index] = destination.size[Index + 1];
+      return frame.destination.first[Index] < frame.destination.size[Index];
+    } else {
+      const Box<I>& box = (Done >> Index & 1) != 0 ? destination : source;
+      const int index = take(number, box.region.size[Index + 1]);
+      frame.source.first[Index] = frame.destination.first[Index] = index;
+      frame.source.origin[Index] = frame.destination.origin[Index] = box.begin[Index] + index;
+      return index < box.size[Index + 1];
+    }
+  }
+
+  /// `InTensor` is false for carries, which hold a whole vector of lanes per entry.
+  template <int Axes, bool InTensor>
+  static SHAPEJIT_DEVICE void address(Side<int>& side, const int* pitch, int outer, int inner) {
+    side.corner = outer * pitch[0] * (InTensor ? outer_lanes : 1) + side.first[0] * pitch[1] +
+                  side.first[1] * pitch[2] + side.first[2] * pitch[3] +
+                  inner * (InTensor ? inner_lanes : 1);
+    side.step[0] = pitch[1] * walk_of<Config, Axes, 0>.pitch;
+    side.step[1] = pitch[2] * walk_of<Config, Axes, 1>.pitch;
+    side.step[2] = pitch[3] * walk_of<Config, Axes, 2>.pitch;
+    side.lane_step = pitch[0];
+  }
+
+  /// Reduces the axes in `Axes`, after `Pass` earlier passes have reduced those in `Done`.
+  template <int Axes, int Done, int Pass>
+  SHAPEJIT_DEVICE bool run_pass() const {
+    constexpr bool first = Done == 0;
+    constexpr bool last = (Axes | Done) == Config::window_axes || Axes == all_axes;
+    int carried_in[5];
+    int carried_out[5];
+    carry_pitches(Done, carried_in);
+    carry_pitches(Done | Axes, carried_out);
+    const int vectors = staging.source.size[4] / inner_lanes;
+    int items = staging.source.size[0] / outer_lanes * vectors;
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+      const Region& region = (Done >> axis & 1) != 0 ? staging.destination : staging.source;
+      items *= (Axes >> axis & 1) != 0 ? staging.tiles[axis] : region.size[axis + 1];
+    }
+
+    bool doubt = false;
+#pragma unroll 1
+    for (int next = threadIdx.x; next < items; next += Config::threads) {
+      TileFrame<Config, Axes, int> frame{x,
+                                         y,
+                                         mark,
+                                         dy,
+                                         dx,
+                                         shared_memory() + staging.carries[(Pass + 1) % 2],
+                                         shared_memory() + staging.carries[Pass % 2]};
+      int outer = next;
+      const int inner = take(outer, vectors);
+      bool exists = take_tile<2, Axes, Done>(frame, outer);
+      exists &= take_tile<1, Axes, Done>(frame, outer);
+      exists &= take_tile<0, Axes, Done>(frame, outer);
+      if (!exists || outer * outer_lanes >= source.size[0] ||
+          inner * inner_lanes >= source.size[4]) {
+        continue;
+      }
+      frame.planes = {planes.group, planes.outer + outer * outer_lanes,
+                      planes.inner + inner * inner_lanes};
+      address<Axes, first>(frame.source, first ? staging.source.pitch : carried_in, outer, inner);
+      address<Axes, last>(frame.destination, last ? staging.destination.pitch : carried_out, outer,
+                          inner);
+      doubt |= Tile::template run<first, last>(frame, geometry);
+    }
+    return doubt;
+  }
+
+  /// Runs a pass for each axis that has a window, from the `Step`-th on.
+  template <int Step = 0, int Done = 0, int Pass = 0>
+  SHAPEJIT_DEVICE bool run_separated() const {
+    constexpr int axes = 1 << Tile::axis_of_pass(Step);
+    if constexpr ((Config::window_axes & axes) == 0) {
+      return run_separated<Step + 1, Done, Pass>();
+    } else if constexpr ((Done | axes) == Config::window_axes) {
+      return run_pass<axes, Done, Pass>();
+    } else {
+      run_pass<axes, Done, Pass>();
+      __syncthreads();
+      return run_separated<Step + 1, Done | axes, Pass + 1>();
+    }
+  }
+
+  SHAPEJIT_DEVICE void copy_in(const Params& params) const {
+    constexpr int threads = Config::threads;
+    constexpr Options options = Config::options;
+    if constexpr (!backward) {
+      source.template copy<threads, Config::x_aligned, true>(params.x, x);
+    } else {
+      source.template copy<threads, Config::y_aligned, true>(params.dy, dy);
+      if constexpr (reads_y(options.route)) {
+        source.template copy<threads, Config::y_aligned, true>(params.y, y);
+      }
+      if constexpr (reads_mark(options.route)) {
+        source.template copy<threads, Config::mark_aligned, true>(params.mark, mark);
+      }
+      if constexpr (reads_x(options.route, options.absolute)) {
+        destination.template copy<threads, Config::x_aligned, true>(params.x, x);
+      }
+      if constexpr (options.accumulate) {
+        destination.template copy<threads, Config::x_aligned, true>(params.dx, dx);
+      }
+    }
+    wait_for_copies();
+  }
+
+  SHAPEJIT_DEVICE void copy_out(const Params& params) const {
+    constexpr int threads = Config::threads;
+    if constexpr (backward) {
+      destination.template copy<threads, Config::x_aligned, false>(params.dx, dx);
+    } else {
+      if constexpr (Config::options.writes_y) {
+        destination.template copy<threads, Config::y_aligned, false>(params.y, y);
+      }
+      if constexpr (Config::options.mark != Mark::none) {
+        destination.template copy<threads, Config::mark_aligned, false>(params.mark, mark);
+      }
+    }
+  }
+
+  /// Computes the whole box again the plain way, in place of `copy_out`.
+  SHAPEJIT_DEVICE void settle(const Params& params) const {
+#pragma unroll 1
+    for (int next = threadIdx.x;; next += Config::threads) {
+      int outer = next;
+      Place<I> output = planes;
+      output.inner += take(outer, destination.size[4]);
+      output.at[2] = destination.begin[2] + take(outer, destination.size[3]);
+      output.at[1] = destination.begin[1] + take(outer, destination.size[2]);
+      output.at[0] = destination.begin[0] + take(outer, destination.size[1]);
+      if (outer >= destination.size[0]) return;
+      output.outer += outer;
+      Tile::settle(params, geometry, output);
+    }
+  }
+};
+
+template <class Config>
+__global__ void __launch_bounds__(Config::threads) staged(const Params params) {
+  using Block = StagedBlock<Config>;
+  const Block block(params);
+  block.copy_in(params);
+  __syncthreads();
+  [[maybe_unused]] bool doubt;
+  if constexpr (Config::separate) {
+    doubt = block.run_separated();
+  } else {
+    doubt = block.template run_pass<all_axes, 0, 0>();
+  }
+  if constexpr (Block::Tile::may_doubt) {
+    if (__syncthreads_or(doubt)) return block.settle(params);
+  } else {
+    __syncthreads();
+  }
+  block.copy_out(params);
+}
+
+}  // namespace shapejit::device::pool

@@ -1,0 +1,72 @@
+#pragma once
+
+// Register tiles straight from and to global memory, forward or backward. A thread holds `lanes`
+// neighbouring channels of a small tile of destinations. Threads run along `chunk` such vectors,
+// then over the tiles of a plane, so that neighbours share their borders in the L1. With one lane
+// it takes any strides that are not negative.
+
+#include "pool/backward_tile.cuh"
+#include "pool/forward_tile.cuh"
+
+namespace shapejit::device::pool {
+
+template <class Config, int Index, class Frame, class I>
+SHAPEJIT_DEVICE void take_tile(Frame& frame, const Geometry& geometry, I& number) {
+  constexpr Walk walk = Config::walks[Index];
+  constexpr bool backward = Config::backward;
+  const Axis& axis = geometry.axes[Index];
+  frame.source.size[Index] = backward ? axis.output : axis.input;
+  frame.destination.size[Index] = backward ? axis.input : axis.output;
+  frame.template locate<Index>(geometry,
+                               take(number, tiles_along(walk, frame.destination.size[Index])));
+  frame.source.first[Index] = frame.source.origin[Index];
+  frame.destination.first[Index] = frame.destination.origin[Index];
+  frame.source.step[Index] = I(backward ? axis.y_stride : axis.x_stride) * walk.pitch;
+  frame.destination.step[Index] = I(backward ? axis.x_stride : axis.y_stride) * walk.pitch;
+}
+
+template <class Config>
+__global__ void __launch_bounds__(Config::threads) tile(const Params params) {
+  using T = typename Config::T;
+  using I = typename Config::Index;
+  using Tile = Conditional<Config::backward, BackwardTile<Config>, ForwardTile<Config>>;
+  using Frame = TileFrame<Config, all_axes, I>;
+  const Geometry geometry = geometry_of<Config>(params);
+
+  Frame frame{static_cast<T*>(params.x), static_cast<T*>(params.y),
+              static_cast<typename Config::MarkType*>(params.mark), static_cast<T*>(params.dy),
+              static_cast<T*>(params.dx)};
+  I number = thread_number<I>(Config::threads);
+  const I vector = take(number, Config::chunk);
+  take_tile<Config, 2>(frame, geometry, number);
+  take_tile<Config, 1>(frame, geometry, number);
+  take_tile<Config, 0>(frame, geometry, number);
+  const I chunk = take(number, geometry.inner.count / (Config::chunk * Config::lanes));
+  frame.planes.inner = (chunk * Config::chunk + vector) * Config::lanes;
+  if (!frame.planes.take_planes(number, geometry, geometry.outer.count)) return;
+
+  const Place<I> source = frame.place(frame.source, 0, 0, 0);
+  const Place<I> destination = frame.place(frame.destination, 0, 0, 0);
+  frame.source.corner = Config::backward ? source.y_offset(geometry) : source.x_offset(geometry);
+  frame.destination.corner =
+      Config::backward ? destination.x_offset(geometry) : destination.y_offset(geometry);
+
+  [[maybe_unused]] const bool doubt = Tile::template run<true, true>(frame, geometry);
+  if constexpr (Tile::may_doubt) {
+    if (!doubt) return;
+    constexpr int heights = Frame::height_walk.count;
+    constexpr int widths = Frame::width_walk.count;
+#pragma unroll 1
+    for (int next = 0; next < Frame::depth_walk.count * heights * widths * Config::lanes; ++next) {
+      int depth = next;
+      const int lane = take(depth, Config::lanes);
+      const int width = take(depth, widths);
+      const int height = take(depth, heights);
+      if (!frame.has_destination(depth, height, width)) continue;
+      Tile::settle(params, geometry,
+                   frame.in_lane(frame.place(frame.destination, depth, height, width), lane));
+    }
+  }
+}
+
+}  // namespace shapejit::device::pool

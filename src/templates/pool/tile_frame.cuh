@@ -1,0 +1,135 @@
+#pragma once
+
+// Where a thread's tile lies, in global or in shared memory. The forward and backward tiles work
+// through this, so that the `tile` and `staged` kernels share them.
+
+#include "common/vector.cuh"
+#include "pool/geometry.cuh"
+
+namespace shapejit::device::pool {
+
+inline constexpr int all_axes = 0b111;
+
+/// The walk along `Index` in a pass over the axes whose bits are set in `Axes`.
+template <class Config, int Axes, int Index>
+inline constexpr Walk walk_of = (Axes >> Index & 1) != 0 ? Config::walks[Index] : still_walk;
+
+/// What one step along an axis adds to a tap's row-major number.
+template <class Config, int Index>
+inline constexpr int tap_weight =
+    (Index < 2 ? Config::walks[2].kernel : 1) * (Index < 1 ? Config::walks[1].kernel : 1);
+
+/// A tile's sources or its destinations, indexed from the tile's corner.
+template <class Offset>
+struct Side {
+  Offset corner;
+  Offset step[3];
+  Offset lane_step;  ///< Used when lanes are planes and not neighbours in memory.
+  int first[3];      ///< The corner, counted from the first position that exists.
+  int size[3];       ///< The positions that exist.
+  int origin[3];     ///< The corner in the whole tensor.
+
+  template <class T>
+  SHAPEJIT_DEVICE T* at(T* tensor, int depth, int height, int width) const {
+    return tensor + corner + (depth * step[0] + height * step[1] + width * step[2]);
+  }
+};
+
+template <class Config, int Axes, class Offset>
+struct TileFrame {
+  using T = typename Config::T;
+  using M = typename Config::MarkType;
+  using I = typename Config::Index;
+  static constexpr int axes = Axes;
+  static constexpr int lanes = Config::lanes;
+  static constexpr Walk depth_walk = walk_of<Config, Axes, 0>;
+  static constexpr Walk height_walk = walk_of<Config, Axes, 1>;
+  static constexpr Walk width_walk = walk_of<Config, Axes, 2>;
+
+  T* x;
+  T* y;
+  M* mark;
+  T* dy;
+  T* dx;
+  void* carry_in;   ///< The sources, in any separated pass but the first.
+  void* carry_out;  ///< The destinations, in any but the last.
+  Side<Offset> source;
+  Side<Offset> destination;
+  Place<I> planes;
+
+  /// Places the tile's corners along one axis, from its number there.
+  template <int Index>
+  SHAPEJIT_DEVICE void locate(const Geometry& geometry, int tile) {
+    constexpr Walk walk = walk_of<Config, Axes, Index>;
+    const int phase = take(tile, walk.pitch);
+    const int origin = Config::backward ? walk.origin : -int(geometry.axes[Index].before);
+    source.origin[Index] = tile * (walk.advance * walk.pitch) + phase + origin;
+    destination.origin[Index] = tile * (walk.count * walk.pitch) + phase;
+  }
+
+  template <int Index>
+  SHAPEJIT_DEVICE bool has_source_along(int index) const {
+    constexpr Walk walk = walk_of<Config, Axes, Index>;
+    return (index >= walk.safe_begin && index < walk.safe_end) ||
+           within(source.first[Index] + index * walk.pitch, source.size[Index]);
+  }
+
+  template <int Index>
+  SHAPEJIT_DEVICE bool has_destination_along(int index) const {
+    constexpr Walk walk = walk_of<Config, Axes, Index>;
+    return index < walk.full ||
+           destination.first[Index] + index * walk.pitch < destination.size[Index];
+  }
+
+  SHAPEJIT_DEVICE bool has_source(int depth, int height, int width) const {
+    return has_source_along<0>(depth) & has_source_along<1>(height) & has_source_along<2>(width);
+  }
+
+  SHAPEJIT_DEVICE bool has_destination(int depth, int height, int width) const {
+    return has_destination_along<0>(depth) & has_destination_along<1>(height) &
+           has_destination_along<2>(width);
+  }
+
+  /// The element of the whole tensor at an index of `side`.
+  SHAPEJIT_DEVICE Place<I> place(const Side<Offset>& side, int depth, int height, int width) const {
+    return {planes.group,
+            planes.outer,
+            planes.inner,
+            {side.origin[0] + depth * depth_walk.pitch, side.origin[1] + height * height_walk.pitch,
+             side.origin[2] + width * width_walk.pitch}};
+  }
+
+  static SHAPEJIT_DEVICE Place<I> in_lane(Place<I> place, int lane) {
+    (Config::plane_lanes ? place.outer : place.inner) += lane;
+    return place;
+  }
+
+  /// Reads a tensor that the kernel does not write.
+  template <class E>
+  static SHAPEJIT_DEVICE Vector<E, lanes> read(const Side<Offset>& side, const E* from) {
+    if constexpr (Config::plane_lanes) {
+      return Vector<E, lanes>::of([&](int lane) { return from[lane * side.lane_step]; });
+    } else if constexpr (Config::staged) {
+      return load<lanes>(from);
+    } else {
+      return load_constant<lanes>(from);
+    }
+  }
+
+  template <class E>
+  SHAPEJIT_DEVICE void write(E* to, const Vector<E, lanes>& vector) const {
+    if constexpr (Config::plane_lanes) {
+#pragma unroll
+      for (int lane = 0; lane < lanes; ++lane) to[lane * destination.lane_step] = vector.raw(lane);
+    } else {
+      store(to, vector);
+    }
+  }
+};
+
+/// The tiles along an axis of `extent` destinations.
+SHAPEJIT_DEVICE int tiles_along(const Walk& walk, int extent) {
+  return quotient_up(extent, walk.count * walk.pitch) * walk.pitch;
+}
+
+}  // namespace shapejit::device::pool
