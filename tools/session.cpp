@@ -79,6 +79,7 @@ void Session::for_each_case(const std::string& activity, const Measure& measure,
   // An example may hold hundreds of megabytes, so only a few are made ahead.
   const std::size_t ahead = deploy::worker_count(8, 0);
   std::deque<std::future<ops::Example>> examples;
+  std::size_t skipped = 0;
   Progress progress(activity, cases.size());
   for (std::size_t index = 0; index < cases.size(); ++index) {
     while (examples.size() < ahead && index + examples.size() < cases.size()) {
@@ -91,7 +92,10 @@ void Session::for_each_case(const std::string& activity, const Measure& measure,
     try {
       measure(entry, examples.front().get());
     } catch (const InputError& error) {
-      manifest::blame(document_, entry, error);
+      // An op that cannot make example inputs, such as a user's kernel, must not stop the others.
+      if (error.field() != "op" || ++skipped == cases.size())
+        manifest::blame(document_, entry, error);
+      print_note(fmt::format("Skipped \"{}\": {}", entry.label, error.what()));
     } catch (const Error& error) {
       if (error.code() == ErrorCode::io_failed || !gpu_is_usable()) {
         fail(error.code(), "problem \"{}\": {}", entry.label, error.what());

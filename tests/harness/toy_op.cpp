@@ -1,0 +1,147 @@
+#include "harness/toy_op.hpp"
+
+#include "jit/template.hpp"
+
+namespace shapejit::test {
+namespace {
+
+constexpr std::int64_t rows = 37;
+constexpr std::int64_t width = 5;
+
+struct Params {
+  const void* x;
+  double* sums;
+  void* y;
+  std::int64_t stride;
+  Flaw flaw;
+};
+
+constexpr const char* source = R"(
+#include "common/numeric.cuh"
+using namespace shapejit::device;
+
+struct Params { const void* x; double* sums; void* y; long long stride; int flaw; };
+
+template <class Config>
+__global__ void toy(const Params params) {
+  using T = typename Config::T;
+  static_assert(Config::builds);
+  const int row = threadIdx.x;
+  const int flaw = row == 20 ? params.flaw : 0;
+  if (flaw == 4) return;
+  if (params.y == nullptr) {
+    double sum = 0;
+    for (int term = flaw == 2 ? 1 : 0; term < 5; ++term) {
+      sum += convert<double>(static_cast<const T*>(params.x)[row * 5 + term]);
+    }
+    params.sums[row] = sum;
+    return;
+  }
+  T* const y = static_cast<T*>(params.y);
+  const double noise = sizeof(T) == 8 ? 0x1p-46 : 0x1p-17;
+  const double factors[] = {1, 1 + noise, 0.98, highest<double>() * 0, 1, 1, 1};
+  y[row * params.stride] = convert<T>(params.sums[row] * factors[flaw]);
+  if (flaw == 5) y[1] = T{};
+  if (flaw == 6) y[37 * params.stride] = T{};
+}
+)";
+
+class ToyKind final : public detail::ProblemKindOf<Toy> {
+ public:
+  constexpr ToyKind() : ProblemKindOf("toy", "forward") {}
+
+  void validate(const Problem& /*problem*/) const override {}
+
+  [[nodiscard]] std::vector<jit::Strategy> strategies(const Problem& problem,
+                                                      const Target& /*target*/,
+                                                      std::size_t limit) const override {
+    const Toy& toy = unwrap(problem);
+    std::vector<jit::Strategy> result;
+    for (const Flaw flaw : toy.is_second_step ? toy.rounding : toy.summing) {
+      if (result.size() < limit) result.push_back({"toy", {{"flaw", static_cast<int>(flaw)}}});
+    }
+    if (result.empty()) result.push_back(jit::Strategy::general());
+    return result;
+  }
+
+  [[nodiscard]] jit::Program program(const Problem& problem, const jit::Strategy& strategy,
+                                     const Target& /*target*/) const override {
+    const Toy& toy = unwrap(problem);
+    Flaw flaw = toy.is_second_step ? toy.general : Flaw::none;
+    if (strategy.algorithm == "toy") flaw = static_cast<Flaw>(strategy.get("flaw", 0, 7));
+    return {
+        .kernels = {{.source = std::make_shared<jit::Template>(jit::SourceFile{"toy.cuh", source}),
+                     .entry = "toy",
+                     .label = "toy_config",
+                     .constants = {{"T", toy.dtype}, {"builds", flaw != Flaw::does_not_build}}}},
+        .launch = [flaw](const void* arguments, const jit::Queue& queue) {
+          Params params = *static_cast<const Params*>(arguments);
+          params.flaw = flaw;
+          queue.launch(0, jit::linear_launch(1, rows), params);
+        }};
+  }
+
+ protected:
+  [[nodiscard]] std::vector<jit::Field> fields_of(Toy& toy) const override {
+    return {{"stride", &toy.stride, ""}, {"second", &toy.is_second_step, ""}};
+  }
+};
+
+constexpr ToyKind toy_kind;
+
+class ToyOp final : public ops::Op {
+ public:
+  [[nodiscard]] const detail::ProblemKind& entry_kind() const override { return toy_kind; }
+  [[nodiscard]] std::vector<std::string_view> passes() const override { return {"forward"}; }
+  [[nodiscard]] std::any new_example() const override { return {}; }
+  [[nodiscard]] std::vector<jit::Field> example_fields(std::any& /*example*/) const override {
+    return {};
+  }
+  [[nodiscard]] ops::Example example(const ops::Case& /*item*/,
+                                     const ops::ArrayReader& /*read*/) const override {
+    return {};
+  }
+  [[nodiscard]] ops::Sizes sizes(const ops::Case& /*item*/, const ops::HostArrays& /*inputs*/,
+                                 const ops::Sizes& given) const override {
+    return given;
+  }
+
+  [[nodiscard]] std::vector<ops::Step> steps(const ops::Case& item) const override {
+    Toy second = *item.entry.get_if<Toy>();
+    second.is_second_step = true;
+    return {{item.entry}, {second}};
+  }
+
+  [[nodiscard]] std::vector<ops::Tensor> tensors(const Problem& step,
+                                                 const ops::Sizes& /*sizes*/) const override {
+    using Role = ops::Tensor::Role;
+    const Toy& toy = *step.get_if<Toy>();
+    std::vector<ops::Tensor> tensors = {{"x", Role::input, toy.dtype, {rows, width}},
+                                        {"sums", Role::opaque, DType::f64, {rows}}};
+    if (toy.is_second_step) {
+      tensors.push_back({"y", Role::output, toy.dtype, {rows}, {toy.stride}, "", width});
+    }
+    return tensors;
+  }
+
+  [[nodiscard]] std::shared_ptr<const void> arguments(
+      const Problem& step, const ops::Sizes& /*sizes*/,
+      const ops::Pointers& pointers) const override {
+    const Toy& toy = *step.get_if<Toy>();
+    return std::make_shared<Params>(
+        Params{pointers.at("x"), static_cast<double*>(pointers.at("sums")),
+               toy.is_second_step ? pointers.at("y") : nullptr, toy.stride, Flaw::none});
+  }
+};
+
+constexpr ToyOp toy_op;
+
+}  // namespace
+
+const detail::ProblemKind& kind_of(detail::Tag<Toy> /*tag*/) noexcept { return toy_kind; }
+
+ops::Case toy_case(const Toy& toy) {
+  return {.name = "toy", .op = &toy_op, .pass = "forward", .entry = toy};
+}
+
+}  // namespace shapejit::test
