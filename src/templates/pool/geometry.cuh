@@ -211,8 +211,8 @@ SHAPEJIT_DEVICE i64 load_mark(const void* marks, const Options& options, I offse
 }
 
 /// `value` over an average's divisor. The reciprocal is taken by axis, so that a tile's outputs
-/// share it. In f32 a Newton step follows, which makes the average of a constant that constant.
-template <class T, class I>
+/// share it. With `Refine`, a Newton step makes the f32 average of a constant that constant.
+template <class T, bool Refine, class I>
 SHAPEJIT_DEVICE Compute<T> divide_by_count(Compute<T> value, const Options& options,
                                            const Windows<I>& window) {
   using C = Compute<T>;
@@ -226,7 +226,7 @@ SHAPEJIT_DEVICE Compute<T> divide_by_count(Compute<T> value, const Options& opti
     const f32 inverse =
         fixed ? 1 / depth : reciprocal(depth) * reciprocal(width) * reciprocal(height);
     const f32 rough = value * inverse;
-    if (is_half<T> || (fixed && (options.divisor & (options.divisor - 1)) == 0)) return rough;
+    if (!Refine || is_half<T> || (fixed && (options.divisor & (options.divisor - 1)) == 0)) return rough;
     const f32 refined = fmaf(fmaf(-rough, depth * width * height, value), inverse, rough);
     return is_nan(refined) ? rough : refined;
   }

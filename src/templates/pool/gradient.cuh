@@ -21,7 +21,7 @@ struct Gradient {
   /// `mark` is decoded. Arguments that the route does not read may hold anything.
   SHAPEJIT_DEVICE Signal signal(C dy, C y, I mark, const Windows<I>& window) const {
     C weight = dy;
-    if (options.route == Route::average) weight = divide_by_count<T>(dy, options, window);
+    if (options.route == Route::average) weight = divide_by_count<T, false>(dy, options, window);
     if (options.route == Route::shared_by_value) weight = dy / C(mark);
     if (options.route == Route::norm_two) weight = y == 0 ? 0 : dy / y;
     return {weight, y, mark};

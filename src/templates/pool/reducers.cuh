@@ -140,7 +140,7 @@ struct Sum {
     } else if constexpr (Kind == Fold::square_sum) {
       return square_root(sum);
     } else if constexpr (is_float<T>) {
-      return divide_by_count<T>(sum, options, window);
+      return divide_by_count<T, true>(sum, options, window);
     } else {
       const Wide divisor = options.count == Count::fixed
                                ? Wide(options.divisor)
