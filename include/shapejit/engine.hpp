@@ -75,6 +75,11 @@ class SHAPEJIT_API Engine {
     return Plan<P>(std::move(loaded));
   }
 
+  template <ProblemType P>
+  static const detail::LoadedPlan& unwrap(const Plan<P>& plan) {
+    return *plan.loaded_;
+  }
+
   std::shared_ptr<detail::EngineCore> core_;
 };
 

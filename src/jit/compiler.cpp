@@ -24,7 +24,7 @@ class Compilation {
       paths.push_back(file.path.c_str());
       texts.push_back(file.text.c_str());
     }
-    check(api.nvrtcCreateProgram(&program_, source.text.c_str(), "shapejit_config.cu",
+    check(api.nvrtcCreateProgram(&program_, source.text.c_str(), generated_file,
                                  static_cast<int>(paths.size()), texts.data(), paths.data()));
   }
   ~Compilation() { api_.nvrtcDestroyProgram(&program_); }

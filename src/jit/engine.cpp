@@ -51,6 +51,8 @@ std::shared_ptr<const LoadedPlan> EngineAccess::load(const Engine& engine, const
 
 const jit::Strategy& EngineAccess::strategy(const LoadedPlan& plan) { return plan.strategy(); }
 
+jit::cu::Context EngineAccess::context(const LoadedPlan& plan) { return plan.context(); }
+
 jit::Selection EngineAccess::select(const Engine& engine, const Problem& problem,
                                     const Target& target, std::string_view card) {
   problem.validate();

@@ -3,6 +3,7 @@
 #include "cache/disk_store.hpp"
 #include "jit/compiler.hpp"
 #include "jit/cubin.hpp"
+#include "jit/driver_api.hpp"
 #include "jit/selection.hpp"
 #include "jit/source.hpp"
 #include "support/log.hpp"
@@ -34,6 +35,13 @@ struct EngineAccess {
   }
 
   static const jit::Strategy& strategy(const LoadedPlan& plan);
+
+  /// The context that the plan's launches run in, from any thread.
+  template <ProblemType P>
+  static jit::cu::Context context(const Plan<P>& plan) {
+    return context(Engine::unwrap(plan));
+  }
+  static jit::cu::Context context(const LoadedPlan& plan);
 
   // Nothing below needs a GPU. `card` is a DeviceInfo's name, or empty for any of the target's.
 

@@ -20,6 +20,7 @@ class LoadedPlan {
 
   [[nodiscard]] const Problem& problem() const { return problem_; }
   [[nodiscard]] const jit::Strategy& strategy() const { return selection_.strategy; }
+  [[nodiscard]] jit::cu::Context context() const { return context_; }
   [[nodiscard]] bool provisional() const { return provisional_; }
 
  private:

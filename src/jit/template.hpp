@@ -38,6 +38,9 @@ class Template {
 /// The header that defines the element types. Every template reaches it.
 inline constexpr std::string_view types_header = "common/types.cuh";
 
+/// The name of the source that is generated around a template.
+inline constexpr const char* generated_file = "shapejit_config.cu";
+
 /// The paths that the `#include` lines of `text` name, whatever conditionals surround them.
 std::vector<std::string> included_paths(std::string_view text);
 
