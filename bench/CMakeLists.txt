@@ -1,0 +1,2 @@
+add_executable(engine_bench engine_bench.cpp compile_times.cpp host_costs.cpp new_shapes.cpp)
+target_link_libraries(engine_bench PRIVATE shapejit_private)

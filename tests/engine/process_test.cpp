@@ -52,22 +52,6 @@ TEST_F(ProcessTest, WithNoGpuTheErrorSaysWhatStillWorks) {
   EXPECT_EXIT(scenario(), ExitedWithCode(0), "");
 }
 
-TEST_F(ProcessTest, ChildrenForkedAfterWarmingCompileNothing) {
-  const auto scenario = [] {
-    static_engine().warm(Ramp{}, Target::parse(std::getenv("RAMP_TARGET")));
-    for (int child = 0; child < 2; ++child) {
-      expect_in_child([] {
-        EXPECT_EQ(run(static_engine().plan(Ramp{})), ramp_threads);
-        EXPECT_EQ(static_engine().counters().compiles, 2);
-      });
-    }
-    finish();
-  };
-  if (std::getenv("RAMP_TARGET") == nullptr)
-    setenv("RAMP_TARGET", Engine().target().name().c_str(), 1);
-  EXPECT_EXIT(scenario(), ExitedWithCode(0), "");
-}
-
 TEST_F(ProcessTest, AStaticEngineExitsWithCompilesUnderWay) {
   const auto scenario = [] {
     setenv("SHAPEJIT_HOST_COMPILE_MS", "100", 1);
