@@ -51,6 +51,8 @@ std::shared_ptr<const LoadedPlan> EngineAccess::load(const Engine& engine, const
 
 const jit::Strategy& EngineAccess::strategy(const LoadedPlan& plan) { return plan.strategy(); }
 
+jit::cu::Context EngineAccess::context(const Engine& engine) { return engine.core_->context(); }
+
 jit::cu::Context EngineAccess::context(const LoadedPlan& plan) { return plan.context(); }
 
 jit::Selection EngineAccess::select(const Engine& engine, const Problem& problem,

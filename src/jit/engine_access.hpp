@@ -36,6 +36,9 @@ struct EngineAccess {
 
   static const jit::Strategy& strategy(const LoadedPlan& plan);
 
+  /// The context that planning uses on this thread.
+  static jit::cu::Context context(const Engine& engine);
+
   /// The context that the plan's launches run in, from any thread.
   template <ProblemType P>
   static jit::cu::Context context(const Plan<P>& plan) {

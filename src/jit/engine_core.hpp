@@ -27,6 +27,8 @@ class EngineCore {
   [[nodiscard]] Plan plan(const Problem& problem);
   [[nodiscard]] Plan plan(const Problem& problem, const jit::Strategy& strategy);
 
+  /// The thread's context, else the primary one.
+  [[nodiscard]] jit::cu::Context context();
   [[nodiscard]] Target target();
   [[nodiscard]] std::vector<jit::KernelSource> sources(const jit::Selection& selection) const;
   void unload();
@@ -53,9 +55,8 @@ class EngineCore {
     [[nodiscard]] std::vector<const jit::KernelSource*> missing() const;
   };
 
-  /// The thread's context, else the primary one. A bad problem is reported before a missing GPU.
+  /// A bad problem is reported before a missing GPU.
   [[nodiscard]] Context context_for(const Problem& problem);
-  [[nodiscard]] jit::cu::Context context();
   /// Of the current context.
   [[nodiscard]] const jit::DeviceInfo& device();
 
