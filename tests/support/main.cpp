@@ -55,8 +55,9 @@ bool machine_has_gpu() {
 
 /// Keeps the user's settings out of the tests, and host kernels out of the user's cache.
 void isolate(const TempFolder& scratch) {
-  for (const char* name : {"SHAPEJIT_CACHE_MAX_SIZE", "SHAPEJIT_BUNDLES", "SHAPEJIT_ON_MISS",
-                           "SHAPEJIT_RECORD", "SHAPEJIT_TUNING"}) {
+  for (const char* name :
+       {"SHAPEJIT_CACHE_MAX_SIZE", "SHAPEJIT_BUNDLES", "SHAPEJIT_ON_MISS", "SHAPEJIT_RECORD",
+        "SHAPEJIT_TUNING", "SHAPEJIT_LOG", "SHAPEJIT_LINE_INFO", "SHAPEJIT_MAX_VARIANTS"}) {
     unsetenv(name);
   }
   for (const char* name :
@@ -86,4 +87,4 @@ int run_tests(int argc, char** argv) {
 }  // namespace
 }  // namespace shapejit::test
 
-int main(int argc, char** argv) { return shapejit::test::run_tests(argc, argv); }
+[[gnu::weak]] int main(int argc, char** argv) { return shapejit::test::run_tests(argc, argv); }

@@ -114,6 +114,13 @@ std::vector<double> decode(DType dtype, std::span<const std::byte> bytes) {
   return values;
 }
 
+IntegerRange integer_range(DType dtype) {
+  return with_storage(dtype, [](auto stored) {
+    using Limits = std::numeric_limits<decltype(stored)>;
+    return IntegerRange{Limits::lowest(), Limits::max()};
+  });
+}
+
 double round_to(DType dtype, double value) {
   std::uint64_t element = 0;
   write_element(dtype, value, &element);

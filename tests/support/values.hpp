@@ -19,6 +19,13 @@ long double read_element(DType dtype, const void* element);
 std::vector<std::byte> encode(DType dtype, std::span<const double> values);
 std::vector<double> decode(DType dtype, std::span<const std::byte> bytes);
 
+struct IntegerRange {
+  long double least;
+  long double most;
+};
+
+IntegerRange integer_range(DType dtype);
+
 /// The nearest value that the type holds.
 double round_to(DType dtype, double value);
 std::vector<double> round_to(DType dtype, std::vector<double> values);

@@ -1,0 +1,123 @@
+// NVIDIA's own compiler on the real templates. It needs no GPU, so this program has a plain main.
+
+#include "jit/engine_access.hpp"
+#include "jit/problem_kind.hpp"
+#include "support/environment.hpp"
+#include "support/paths.hpp"
+#include "support/random.hpp"
+
+#include <shapejit/error.hpp>
+#include <shapejit/manifest.hpp>
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+namespace shapejit::test {
+namespace {
+
+using detail::EngineAccess;
+using detail::ProblemAccess;
+
+struct Candidate {
+  Problem problem;
+  jit::Strategy strategy;
+};
+
+std::vector<Problem> problems_in(const std::string& folder) {
+  std::vector<std::string> paths;
+  for (const auto& entry : std::filesystem::directory_iterator(source_path(folder))) {
+    if (entry.path().extension() == ".json") paths.push_back(entry.path());
+  }
+  std::ranges::sort(paths);
+  std::vector<Problem> problems;
+  for (const std::string& path : paths) {
+    for (const NamedProblem& named : Manifest::read(path).problems)
+      problems.push_back(named.problem);
+  }
+  return problems;
+}
+
+class Compile : public testing::TestWithParam<const char*> {
+ protected:
+  /// The strategies of all the problems, by op, pass and algorithm, each list shuffled.
+  std::map<std::string, std::vector<Candidate>> by_algorithm(const std::vector<Problem>& problems,
+                                                             std::size_t limit) const {
+    std::map<std::string, std::vector<Candidate>> families;
+    for (const Problem& problem : problems) {
+      const detail::ProblemKind& kind = ProblemAccess::kind(problem);
+      for (const jit::Strategy& strategy : kind.strategies(problem, target_, limit)) {
+        families[std::string(kind.op()).append(kind.pass()).append(strategy.algorithm)].push_back(
+            {problem, strategy});
+      }
+    }
+    Random random(target_.architecture);
+    for (auto& family : families) random.shuffle(family.second);
+    return families;
+  }
+
+  /// Returns the bytes that the candidate's kernels spill.
+  [[nodiscard]] int compile(const Candidate& candidate) const {
+    const auto& [problem, strategy] = candidate;
+    SCOPED_TRACE(problem.to_json() + " with " + strategy.to_string());
+    int spilled = 0;
+    for (const auto& kernel :
+         ProblemAccess::kind(problem).program(problem, strategy, target_).kernels) {
+      EXPECT_LE(kernel.shared_bytes, target_.shared_memory) << kernel.label;
+      try {
+        const auto cubin =
+            EngineAccess::obtain(engine_, EngineAccess::source(engine_, kernel, target_));
+        EXPECT_GT(cubin.entry->registers, 0) << "ptxas said nothing of " << kernel.label;
+        spilled += cubin.entry->spill_bytes;
+      } catch (const Error& error) {
+        ADD_FAILURE() << error.what();
+      }
+    }
+    return spilled;
+  }
+
+ private:
+  Target target_ = Target::parse(GetParam());
+  Engine engine_{
+      {.cache_dir = "off", .bundles = std::vector<std::string>{}, .nvrtc = real_nvrtc_path()}};
+};
+
+// variety.json has the types and options whose instructions differ between architectures.
+TEST_P(Compile, EveryAlgorithm) {
+  auto families = by_algorithm(problems_in("tests/compile"), 256);
+  families.merge(by_algorithm(problems_in("bench/workloads"), 256));
+  ASSERT_FALSE(families.empty());
+  for (const auto& [name, candidates] : families) {
+    for (std::size_t i = 0; i < std::min<std::size_t>(scaled(1), candidates.size()); ++i) {
+      std::ignore = compile(candidates[i]);
+    }
+  }
+}
+
+class Spills : public Compile {};
+
+TEST_P(Spills, NoneInTheDefaultStrategiesOfTheWorkloads) {
+  const auto families = by_algorithm(problems_in("bench/workloads"), 1);
+  ASSERT_FALSE(families.empty());
+  for (const auto& [name, candidates] : families) {
+    for (std::size_t i = 0; i < std::min<std::size_t>(scaled(3), candidates.size()); ++i) {
+      EXPECT_EQ(compile(candidates[i]), 0)
+          << candidates[i].problem << " with " << candidates[i].strategy.to_string();
+    }
+  }
+}
+
+std::string target_name(const testing::TestParamInfo<const char*>& info) { return info.param; }
+
+INSTANTIATE_TEST_SUITE_P(For, Compile, testing::Values("sm_75", "sm_90", "sm_120"), target_name);
+INSTANTIATE_TEST_SUITE_P(For, Spills, testing::Values("sm_90"), target_name);
+
+}  // namespace
+}  // namespace shapejit::test
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  return RUN_ALL_TESTS();
+}
