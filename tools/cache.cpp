@@ -65,6 +65,7 @@ Json to_json(const StoredKernel& kernel) {
   if (kernel.last_used) json.add("last_used", time_text(kernel));
   if (kernel.damaged) return json;
   json.add("name", kernel.name);
+  json.add("general", kernel.general);
   json.add("target", Target{.architecture = kernel.architecture}.name());
   json.add("compiler", kernel.compiler);
   json.add("registers", kernel.registers);
@@ -130,7 +131,8 @@ int list(const Request& request, bool json) {
                  "damaged: " + kernel.location);
     } else {
       print_line(row, Target{.architecture = kernel.architecture}.name(), kernel.compiler,
-                 kernel.registers, format_bytes(kernel.bytes), time_text(kernel), kernel.name);
+                 kernel.registers, format_bytes(kernel.bytes), time_text(kernel),
+                 kernel.name + (kernel.general ? " (general)" : ""));
     }
   }
   return exit_success;

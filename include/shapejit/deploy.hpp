@@ -57,6 +57,7 @@ struct StoredKernel {
   std::optional<std::chrono::system_clock::time_point> last_used{};  ///< Empty in a bundle.
   bool damaged = false;  ///< It is never used, and the fields below are empty.
   std::string name{};
+  bool general = false;  ///< It serves many problems, with their geometry given at launch.
   int architecture = 0;
   std::string compiler{};  ///< NVRTC's version, such as "13.0".
   int registers = 0;

@@ -16,6 +16,7 @@ using detail::EngineAccess;
 
 StoredKernel describe(const cache::Entry& entry) {
   return {.name = entry.label,
+          .general = entry.general,
           .architecture = entry.architecture,
           .compiler = entry.compiler.to_string(),
           .registers = entry.registers,

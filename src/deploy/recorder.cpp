@@ -14,6 +14,7 @@ namespace shapejit::deploy {
 namespace {
 
 constexpr std::string_view spaces = " \t\r\n";
+constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 constexpr std::string_view empty_manifest = "{\n  \"version\": 1,\n  \"problems\": [\n  ]\n}\n";
 
 /// Locks the file itself, making it if need be. Each writer replaces the file, so a lock that had
@@ -52,11 +53,12 @@ std::string with_entry(const std::string& path, std::string text, const std::str
   const JsonText json(text);
   const std::string& strict = json.strict();
   const std::size_t end = end_of_problems(strict);
-  if (end == std::string::npos || strict.size() != text.size()) {
+  const std::size_t skipped = text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
+  if (end == std::string::npos || skipped + strict.size() != text.size()) {
     reject_file(path, "only a UTF-8 manifest with a list of problems can be added to");
   }
   const std::size_t last = strict.find_last_not_of(spaces, end - 1);
-  return text.insert(last + 1, (strict[last] == '[' ? "\n    " : ",\n    ") + entry);
+  return text.insert(skipped + last + 1, (strict[last] == '[' ? "\n    " : ",\n    ") + entry);
 }
 
 }  // namespace
