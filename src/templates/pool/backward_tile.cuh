@@ -69,7 +69,8 @@ struct BackwardTile {
     Signals signals;
 #pragma unroll
     for (int i = 0; i < lanes; ++i) {
-      const I tap = decode_mark(geometry, options, frame.in_lane(place, i), mark[i]);
+      const I tap =
+          reads_mark(route) ? decode_mark(geometry, options, frame.in_lane(place, i), mark[i]) : 0;
       signals.lane[i] = Gradient<T, I>{options}.signal(dy[i], y[i], tap, window);
     }
     return signals;
