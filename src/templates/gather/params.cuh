@@ -44,6 +44,7 @@ struct Csr {
   Count segments{};
   i32 entries = 0;             ///< No offset is larger.
   const i32* order = nullptr;  ///< The entry at each position; null where they are the same.
+  bool derived = false;  ///< The offsets were made from other input, whose faults are reported.
 };
 
 /// An entry of a transposed CSR: where it stands in the forward one.

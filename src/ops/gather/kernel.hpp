@@ -1,0 +1,36 @@
+#pragma once
+
+#include "ops/gather/partition.hpp"
+#include "ops/gather/shape.hpp"
+
+namespace shapejit::ops::gather {
+
+/// A job's partition, its kernel in the chosen shape, and the general one for unaligned pointers.
+class Kernel {
+ public:
+  Kernel(jit::Program& program, const Job& job, const Shape& shape, const Target& target);
+
+  [[nodiscard]] const Job& job() const { return job_; }
+
+  /// Completes `params` with the tiling and the job's own sizes.
+  void launch(const jit::Queue& queue, device::GatherParams params, void* workspace) const;
+
+ private:
+  struct Variant {
+    Shape shape;
+    std::size_t kernel;
+    TileSize size;
+    std::int64_t slabs;
+  };
+
+  [[nodiscard]] Variant add(jit::Program& program, const Shape& shape) const;
+  [[nodiscard]] bool is_aligned(const device::GatherParams& params) const;
+
+  Job job_;
+  Partition partition_;
+  Variant chosen_;
+  Variant general_;
+  std::int64_t multiprocessors_;
+};
+
+}  // namespace shapejit::ops::gather

@@ -1,0 +1,58 @@
+#include "ops/gather/partition.hpp"
+
+#include "support/arithmetic.hpp"
+
+#include <algorithm>
+
+namespace shapejit::ops::gather {
+namespace {
+
+constexpr std::int64_t threads = 256;
+constexpr std::int64_t span = 8 * threads - 1;  // With the offset that ends it: eight a thread.
+constexpr std::string_view entry = "shapejit::device::partition";
+
+std::int64_t cut_bytes(std::int64_t tiles) { return 16 + round_up(8 * (tiles + 1), 16); }
+
+}  // namespace
+
+Partition::Partition(jit::Program& program) {
+  auto& kernels = program.kernels;
+  kernel_ = static_cast<std::size_t>(std::ranges::find(kernels, entry, &jit::KernelSpec::entry) -
+                                     kernels.begin());
+  if (kernel_ < kernels.size()) return;
+  kernels.push_back({.source = jit::builtin_template("gather/partition.cuh"),
+                     .entry = std::string(entry),
+                     .label = "Partition",
+                     .constants = {{"threads", threads}, {"span", span}},
+                     .general = true});
+}
+
+std::size_t Partition::workspace_bytes(std::int64_t items, std::int64_t tile_items) {
+  return static_cast<std::size_t>(cut_bytes(ceil_div(items, tile_items)));
+}
+
+device::Tiling Partition::launch(const jit::Queue& queue, const device::Csr& csr,
+                                 const TileSize& size, void* workspace,
+                                 device::Status* status) const {
+  const std::int64_t tiles =
+      ceil_div(std::int64_t{csr.entries} + csr.segments.capacity, size.items);
+  auto* const count = static_cast<std::byte*>(workspace);
+  std::byte* const arrivals = count + cut_bytes(tiles);
+  const device::Tiling tiling{.items = static_cast<device::i32>(size.items),
+                              .tiles = static_cast<device::i32>(tiles),
+                              .slabs = static_cast<device::i32>(size.slabs),
+                              .count = reinterpret_cast<device::i32*>(count),
+                              .cuts = reinterpret_cast<device::Cut*>(count + 16),
+                              .arrivals = reinterpret_cast<device::u32*>(arrivals),
+                              .partials = arrivals + round_up(4 * tiles * size.slabs, 16)};
+
+  const std::int64_t blocks = csr.segments.capacity / span + 1;
+  jit::LaunchShape shape = jit::linear_launch(blocks, threads);
+  shape.grid[1] =
+      static_cast<unsigned>(std::clamp<std::int64_t>(tiles / (blocks * threads), 1, 256));
+  queue.launch(kernel_, shape,
+               device::PartitionParams{csr, tiling, static_cast<device::i32>(size.snap), status});
+  return tiling;
+}
+
+}  // namespace shapejit::ops::gather

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "gather/params.cuh"
+#include "jit/program.hpp"
+
+#include <cstdint>
+
+namespace shapejit::ops::gather {
+
+/// See device::Tiling and device::PartitionParams.
+struct TileSize {
+  std::int64_t items = 0;
+  std::int64_t snap = 0;
+  std::int64_t slabs = 0;  ///< 0 for a kernel that joins no pieces.
+};
+
+/// The step that checks a CSR's offsets and cuts it into tiles. Its kernel is a general one.
+class Partition {
+ public:
+  explicit Partition(jit::Program& program);
+
+  /// For tiles that join no pieces. A multiple of 16.
+  [[nodiscard]] static std::size_t workspace_bytes(std::int64_t items, std::int64_t tile_items);
+
+  /// The CSR has room for an entry or a segment. The next kernel may be launched with `overlap`.
+  [[nodiscard]] device::Tiling launch(const jit::Queue& queue, const device::Csr& csr,
+                                      const TileSize& size, void* workspace,
+                                      device::Status* status) const;
+
+ private:
+  std::size_t kernel_;
+};
+
+}  // namespace shapejit::ops::gather

@@ -1,0 +1,122 @@
+#include "ops/gather/planner.hpp"
+
+#include "support/arithmetic.hpp"
+
+#include <algorithm>
+
+namespace shapejit::ops::gather {
+namespace {
+
+using Algorithm = Shape::Algorithm;
+
+/// What varies between the candidates.
+struct Knobs {
+  std::int64_t threads = 128;
+  std::int64_t lane_bytes = 16;  ///< Of one row.
+  std::int64_t run = 32;
+  std::int64_t batch = 8;
+  std::int64_t rounds = 2;
+  std::int64_t extra_registers = 0;
+};
+
+std::int64_t blocks_for(std::int64_t registers, std::int64_t threads) {
+  return std::clamp<std::int64_t>(65536 / (round_up(registers, 8) * threads), 1, 16);
+}
+
+/// A group spans the whole row where that takes a few warps at most, and else a warp's slab of it.
+Shape with_columns(Algorithm algorithm, const Job& job, const Knobs& knobs) {
+  Shape shape{.algorithm = algorithm, .vector = widest_vector(job)};
+  const std::int64_t vectors = job.reduction.width / shape.vector;
+  const std::int64_t most_pieces =
+      std::clamp<std::int64_t>(knobs.lane_bytes / (shape.vector * job.value_bytes()), 1, 8);
+  shape.lanes = ceil_div(vectors, most_pieces);
+  shape.pieces = ceil_div(vectors, shape.lanes);
+  if (shape.lanes > 96) shape.lanes = ceil_div(shape.lanes, ceil_div(shape.lanes, 32));
+  shape.groups = std::max<std::int64_t>(knobs.threads / shape.lanes, shape.lanes > 64 ? 3 : 2);
+  return shape;
+}
+
+Shape rows_shape(const Job& job, const Knobs& knobs) {
+  Shape shape = with_columns(Algorithm::rows, job, knobs);
+  const std::int64_t words = shape.pieces * ceil_div(shape.vector * job.operand_bytes(), 4);
+  shape.batch = std::clamp<std::int64_t>(knobs.batch * 4 / words, 2, knobs.batch);
+  // Staging takes shared memory and registers for each entry of a thread.
+  shape.run =
+      std::min(knobs.run, std::max<std::int64_t>(knobs.run * shape.lanes / 8, knobs.run / 4));
+  shape.run = std::max(shape.run, ceil_div(128, shape.groups));
+  const std::int64_t registers =
+      28 + knobs.extra_registers + shape.batch * words + shape.accumulator_bytes(job) * 3 / 8;
+  shape.blocks = blocks_for(registers, shape.threads());
+  return shape;
+}
+
+Shape flat_shape(const Job& job, const Knobs& knobs) {
+  Shape shape{.algorithm = Algorithm::flat,
+              .pieces = job.reduction.width,
+              .groups = knobs.threads,
+              .rounds = knobs.rounds};
+  const std::int64_t row_bytes = job.reduction.width * job.value_bytes();
+  const std::int64_t run = std::clamp<std::int64_t>(4 * knobs.lane_bytes / row_bytes, 1, 32);
+  shape.run = std::max(run - run % rows_per_vector(job), rows_per_vector(job));
+  while (shape.groups > 32 && shape.groups * shape.run * shape.accumulator_bytes(job) > 32768) {
+    shape.groups /= 2;
+  }
+  const std::int64_t registers =
+      32 + knobs.extra_registers + shape.run * row_bytes / 4 + shape.accumulator_bytes(job) * 3 / 4;
+  shape.blocks = blocks_for(registers, shape.threads());
+  return shape;
+}
+
+Shape spread_shape(const Job& job, const Knobs& knobs) {
+  Shape shape = with_columns(Algorithm::spread, job, knobs);
+  shape.run = knobs.batch;
+  shape.rounds = std::clamp<std::int64_t>(ceil_div(64, shape.groups * shape.run), knobs.rounds, 16);
+  shape.blocks = blocks_for(64, shape.threads());
+  return shape;
+}
+
+Shape packed_shape(const Job& job, const Knobs& knobs) {
+  Shape shape{.algorithm = Algorithm::packed,
+              .pieces = job.reduction.width,
+              .groups = knobs.threads,
+              .run = rows_per_vector(job) * std::max<std::int64_t>(knobs.lane_bytes / 16, 1),
+              .rounds = 2 * knobs.rounds};
+  shape.blocks = blocks_for(48 + 2 * shape.run * shape.pieces, shape.threads());
+  return shape;
+}
+
+constexpr Knobs variations[] = {
+    {},
+    {.threads = 256},
+    {.run = 64, .rounds = 4},
+    {.run = 16, .rounds = 1},
+    {.batch = 4, .rounds = 8},
+    {.lane_bytes = 32},
+    {.lane_bytes = 8},
+    {.extra_registers = 16},
+    {.threads = 256, .run = 16, .batch = 4, .rounds = 1},
+    {.threads = 64, .run = 64, .rounds = 4},
+};
+
+}  // namespace
+
+std::vector<Shape> plan_shapes(const Job& job, std::size_t limit) {
+  std::vector<Shape> shapes;
+  const auto offer = [&](const Shape& shape) {
+    if (shapes.size() < limit && shape.misfit(job).empty() &&
+        std::ranges::find(shapes, shape) == shapes.end()) {
+      shapes.push_back(shape);
+    }
+  };
+  const auto wide = job.spreads() ? spread_shape : rows_shape;
+  const auto narrow = job.spreads() ? packed_shape : flat_shape;
+  for (const Knobs& knobs : variations) {
+    if (shapes.size() == limit) break;
+    if (is_flat(job)) offer(narrow(job, knobs));
+    if (!is_flat(job) || &knobs == variations) offer(wide(job, knobs));
+  }
+  if (shapes.empty()) shapes.push_back(Shape::general_for(job));
+  return shapes;
+}
+
+}  // namespace shapejit::ops::gather

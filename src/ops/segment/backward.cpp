@@ -1,0 +1,213 @@
+#include "jit/problem_kind.hpp"
+#include "ops/segment/transposition.hpp"
+#include "ops/segment/weight_gradient.hpp"
+
+#include <algorithm>
+
+namespace shapejit {
+namespace ops::segment {
+namespace {
+
+using Gradients = Backward<SegmentReduce>;
+
+void check_backward(const Gradients& problem) {
+  check_problem(problem.forward);
+  if (problem.accumulate && problem.forward.gradient == Gradient::sparse) {
+    reject_field(op_name, "accumulate", "needs a dense gradient");
+  }
+}
+
+gather::Reduction backward_reduction(const Gradients& problem) {
+  gather::Reduction reduction = reduction_of(problem.forward);
+  reduction.accumulate = problem.accumulate;
+  return reduction;
+}
+
+/// The workspace: a transposition, or with no gather, the CSR and the weights' labels. Then comes
+/// the scratch, which the steps use one after the other.
+struct Memory {
+  Memory(void* block, const Gradients& gradients, const SegmentSizes& sizes) : carver(block) {
+    const SegmentReduce& problem = gradients.forward;
+    std::size_t bytes = gather::Backward::workspace_bytes(
+        backward_reduction(gradients),
+        {sizes.segments, sizes.entries, dx_rows(problem.gradient, sizes)});
+    if (problem.gather) {
+      transposed.emplace(carver, structure_part(problem), sizes);
+      bytes = std::max(bytes, Transposition::scratch_bytes(structure_part(problem), sizes));
+    } else {
+      grouped.emplace(carver, problem.segments, sizes);
+      if (problem.weighted) labels = carver.take<device::i32>(sizes.entries);
+      bytes = std::max({bytes, Grouping::scratch_bytes(problem.segments, sizes),
+                        Labelling::scratch_bytes(sizes)});
+    }
+    scratch = carver.take_bytes(bytes);
+  }
+
+  Carver carver;
+  std::optional<Transposed> transposed;
+  std::optional<Grouping::Arrays> grouped;
+  device::i32* labels = nullptr;
+  void* scratch = nullptr;
+};
+
+void check_tensors(const SegmentReduce& problem, const SegmentBackwardArguments& arguments) {
+  const SegmentSizes& sizes = arguments.sizes;
+  const DType result = out_dtype_of(problem);
+  const Reads reads = backward_reads(problem);
+  const bool weights = problem.weighted && arguments.dweights != nullptr;
+  if (reads.x || weights) require_tensor("x", arguments.x, x_rows(problem, sizes), problem.dtype);
+  if (reads.y) require_tensor("y", arguments.y, sizes.segments, result);
+  if (reads.argmax) require_argmax(problem, sizes, arguments.argmax);
+  require_tensor("dy", arguments.dy, sizes.segments, result);
+
+  const std::int64_t rows = problem.gather ? dx_rows(problem.gradient, sizes) : sizes.entries;
+  require_tensor("dx", arguments.dx, rows, problem.dtype);
+  if (problem.gradient == Gradient::sparse) {
+    require_tensor("dx_rows", arguments.dx_rows, rows, problem.index_dtype);
+    require_tensor("dx_row_count", arguments.dx_row_count, 1, problem.index_dtype);
+  }
+  if (arguments.dweights != nullptr) {
+    if (!problem.weighted) reject_argument(op_name, "dweights", "is set, but there are no weights");
+    require_tensor("dweights", arguments.dweights, sizes.entries, result);
+  }
+  if (arguments.transposed != nullptr) {
+    if (!problem.gather) reject_argument(op_name, "transposed", "is set, but there is no gather");
+    require_pointer(op_name, "transposed", arguments.transposed, 16);
+  }
+}
+
+class BackwardPass {
+ public:
+  BackwardPass(jit::Program& program, const Gradients& gradients, const jit::Strategy& strategy,
+               const Target& target)
+      : gradients_(gradients), dx_(program, backward_reduction(gradients), strategy, target) {
+    const SegmentReduce& problem = gradients.forward;
+    if (problem.gather) {
+      transposition_.emplace(program, structure_part(problem));
+    } else {
+      grouping_.emplace(program, problem.segments);
+      if (problem.weighted) labelling_.emplace(program);
+    }
+    if (problem.weighted) dweights_.emplace(program, problem, strategy == jit::Strategy::general());
+    if (problem.gradient == Gradient::sparse) {
+      row_ids_kernel_ = add_list_kernel(program, "segment/transpose.cuh", "copy_row_ids");
+    }
+  }
+
+  void operator()(const void* pointer, const jit::Queue& queue) const {
+    const auto& arguments = *static_cast<const SegmentBackwardArguments*>(pointer);
+    const SegmentReduce& problem = gradients_.forward;
+    const SegmentSizes& sizes = arguments.sizes;
+    check_sizes(sizes, stride_of(problem));
+    const Structure structure =
+        structure_of(arguments, problem.segments, problem.index_dtype, problem.gather);
+    gather::Inputs inputs = inputs_of(problem, arguments, structure);
+    check_tensors(problem, arguments);
+    require_workspace(op_name, arguments.workspace,
+                      Memory(nullptr, gradients_, sizes).carver.used());
+
+    const Memory memory(arguments.workspace.data, gradients_, sizes);
+    inputs.workspace = memory.scratch;
+    gather::Gradients gradients{
+        .y = arguments.y, .argmax = arguments.argmax, .dy = arguments.dy, .dx = arguments.dx};
+    const device::i32* labels = memory.labels;
+    if (transposition_ && memory.transposed) {
+      Carver given(const_cast<void*>(arguments.transposed));
+      const Transposed transposed = arguments.transposed == nullptr
+                                        ? *memory.transposed
+                                        : Transposed(given, structure_part(problem), sizes);
+      if (arguments.transposed == nullptr) {
+        transposition_->launch(queue, structure, transposed, memory.scratch);
+      }
+      inputs.csr = transposition_->forward_csr(structure, transposed);
+      gradients.transposed = transposition_->transposed_csr(sizes, transposed);
+      gradients.links = transposed.links;
+      gradients.row_ids = transposed.row_ids;
+      gradients.skipped = transposed.skipped;
+      labels = transposed.labels;
+    } else if (grouping_ && memory.grouped) {
+      grouping_->launch(queue, structure, *memory.grouped, memory.scratch);
+      inputs.csr = grouping_->csr(structure, *memory.grouped);
+      if (labelling_ && arguments.dweights != nullptr) {
+        labelling_->launch(queue, {.csr = inputs.csr, .labels = memory.labels}, memory.scratch);
+      }
+    }
+
+    if (problem.gradient == Gradient::sparse) copy_row_ids(queue, arguments, gradients);
+    dx_.launch(queue, inputs, gradients);
+    if (dweights_ && arguments.dweights != nullptr) {
+      dweights_->launch(queue, {.csr = inputs.csr,
+                                .labels = labels,
+                                .skipped = gradients.skipped,
+                                .indices = inputs.indices,
+                                .rows = narrow(inputs.rows),
+                                .reduce = reduction_of(problem).reduce,
+                                .width = static_cast<device::u32>(problem.width),
+                                .x_stride = stride_of(problem),
+                                .x = arguments.x,
+                                .dy = arguments.dy,
+                                .dweights = arguments.dweights});
+    }
+  }
+
+ private:
+  void copy_row_ids(const jit::Queue& queue, const SegmentBackwardArguments& arguments,
+                    const gather::Gradients& gradients) const {
+    const device::Count count = gradients.transposed.segments;
+    queue.launch(
+        row_ids_kernel_, list_launch(count.capacity),
+        device::RowIdsParams{count, gradients.row_ids, gradients_.forward.index_dtype == DType::i64,
+                             arguments.dx_rows, arguments.dx_row_count});
+  }
+
+  Gradients gradients_;
+  gather::Backward dx_;
+  std::optional<Transposition> transposition_;
+  std::optional<Grouping> grouping_;
+  std::optional<Labelling> labelling_;
+  std::optional<WeightGradient> dweights_;
+  std::size_t row_ids_kernel_ = 0;
+};
+
+class BackwardKind final : public detail::ProblemKindOf<Gradients> {
+ public:
+  constexpr BackwardKind() : ProblemKindOf(op_name, "backward") {}
+
+  void validate(const Problem& problem) const override { check_backward(unwrap(problem)); }
+
+  [[nodiscard]] std::vector<jit::Strategy> strategies(const Problem& problem,
+                                                      const Target& /*target*/,
+                                                      std::size_t limit) const override {
+    return gather::Backward::strategies(backward_reduction(unwrap(problem)), limit);
+  }
+
+  [[nodiscard]] jit::Program program(const Problem& problem, const jit::Strategy& strategy,
+                                     const Target& target) const override {
+    jit::Program program;
+    program.launch = BackwardPass(program, unwrap(problem), strategy, target);
+    return program;
+  }
+
+ private:
+  [[nodiscard]] std::vector<jit::Field> fields_of(Gradients& problem) const override {
+    std::vector<jit::Field> fields = problem_fields(problem.forward);
+    fields.push_back({"accumulate", &problem.accumulate, "Add to dx instead of overwriting it."});
+    return fields;
+  }
+};
+
+}  // namespace
+}  // namespace ops::segment
+
+const detail::ProblemKind& detail::kind_of(Tag<Backward<SegmentReduce>> /*tag*/) noexcept {
+  static constexpr ops::segment::BackwardKind kind;
+  return kind;
+}
+
+std::size_t workspace_bytes(const Backward<SegmentReduce>& problem, const SegmentSizes& sizes) {
+  ops::segment::check_backward(problem);
+  ops::segment::check_sizes(sizes, ops::segment::stride_of(problem.forward));
+  return ops::segment::Memory(nullptr, problem, sizes).carver.used();
+}
+
+}  // namespace shapejit

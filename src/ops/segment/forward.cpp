@@ -1,0 +1,98 @@
+#include "jit/problem_kind.hpp"
+#include "ops/segment/grouping.hpp"
+
+#include <algorithm>
+
+namespace shapejit {
+namespace ops::segment {
+namespace {
+
+/// The workspace. Grouping and the reduction use its scratch one after the other.
+struct Memory {
+  Memory(void* block, const SegmentReduce& problem, const SegmentSizes& sizes)
+      : carver(block),
+        grouped(carver, problem.segments, sizes),
+        scratch(carver.take_bytes(
+            std::max(Grouping::scratch_bytes(problem.segments, sizes),
+                     gather::Forward::workspace_bytes(reduction_of(problem),
+                                                      {sizes.segments, sizes.entries})))) {}
+
+  Carver carver;
+  Grouping::Arrays grouped;
+  void* scratch;
+};
+
+class ForwardPass {
+ public:
+  ForwardPass(jit::Program& program, const SegmentReduce& problem, const jit::Strategy& strategy,
+              const Target& target)
+      : problem_(problem),
+        grouping_(program, problem.segments),
+        reduce_(program, reduction_of(problem), strategy, target) {}
+
+  void operator()(const void* pointer, const jit::Queue& queue) const {
+    const auto& arguments = *static_cast<const SegmentArguments*>(pointer);
+    const SegmentSizes& sizes = arguments.sizes;
+    check_sizes(sizes, stride_of(problem_));
+    if (sizes.segments == 0 && sizes.entries == 0) return;
+    const Structure structure =
+        structure_of(arguments, problem_.segments, problem_.index_dtype, problem_.gather);
+    gather::Inputs inputs = inputs_of(problem_, arguments, structure);
+    require_tensor("x", arguments.x, inputs.rows, problem_.dtype);
+    require_tensor("y", arguments.y, sizes.segments, out_dtype_of(problem_));
+    require_argmax(problem_, sizes, arguments.argmax);
+    require_workspace(op_name, arguments.workspace, Memory(nullptr, problem_, sizes).carver.used());
+
+    const Memory memory(arguments.workspace.data, problem_, sizes);
+    grouping_.launch(queue, structure, memory.grouped, memory.scratch);
+    inputs.csr = grouping_.csr(structure, memory.grouped);
+    inputs.workspace = memory.scratch;
+    reduce_.launch(queue, inputs, arguments.y, arguments.argmax);
+  }
+
+ private:
+  SegmentReduce problem_;
+  Grouping grouping_;
+  gather::Forward reduce_;
+};
+
+class ForwardKind final : public detail::ProblemKindOf<SegmentReduce> {
+ public:
+  constexpr ForwardKind() : ProblemKindOf(op_name, "forward") {}
+
+  void validate(const Problem& problem) const override { check_problem(unwrap(problem)); }
+
+  [[nodiscard]] std::vector<jit::Strategy> strategies(const Problem& problem,
+                                                      const Target& /*target*/,
+                                                      std::size_t limit) const override {
+    return gather::Forward::strategies(reduction_of(unwrap(problem)), limit);
+  }
+
+  [[nodiscard]] jit::Program program(const Problem& problem, const jit::Strategy& strategy,
+                                     const Target& target) const override {
+    jit::Program program;
+    program.launch = ForwardPass(program, unwrap(problem), strategy, target);
+    return program;
+  }
+
+ private:
+  [[nodiscard]] std::vector<jit::Field> fields_of(SegmentReduce& problem) const override {
+    return problem_fields(problem);
+  }
+};
+
+}  // namespace
+}  // namespace ops::segment
+
+const detail::ProblemKind& detail::kind_of(Tag<SegmentReduce> /*tag*/) noexcept {
+  static constexpr ops::segment::ForwardKind kind;
+  return kind;
+}
+
+std::size_t workspace_bytes(const SegmentReduce& problem, const SegmentSizes& sizes) {
+  ops::segment::check_problem(problem);
+  ops::segment::check_sizes(sizes, ops::segment::stride_of(problem));
+  return ops::segment::Memory(nullptr, problem, sizes).carver.used();
+}
+
+}  // namespace shapejit

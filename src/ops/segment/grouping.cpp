@@ -1,0 +1,71 @@
+#include "ops/segment/grouping.hpp"
+
+#include "ops/sort/scan.hpp"
+
+namespace shapejit::ops::segment {
+namespace {
+
+constexpr std::string_view path = "segment/grouping.cuh";
+
+bool is_derived(Segments form) { return form == Segments::lengths || has_ids(form); }
+
+}  // namespace
+
+Grouping::Arrays::Arrays(Carver& memory, Segments form, const SegmentSizes& sizes) {
+  if (is_derived(form)) offsets = memory.take<device::i32>(sizes.segments + 1);
+  if (form == Segments::ids) order = memory.take<device::i32>(sizes.entries);
+}
+
+Grouping::Grouping(jit::Program& program, Segments form) : form_(form) {
+  if (!is_derived(form)) return;
+  offsets_kernel_ = add_list_kernel(program, path, has_ids(form) ? "find_offsets" : "sum_lengths");
+  if (form != Segments::ids) return;
+  keys_kernel_ = add_list_kernel(program, path, "make_keys");
+  sort_.emplace(program, DType::u32);
+}
+
+std::size_t Grouping::scratch_bytes(Segments form, const SegmentSizes& sizes) {
+  if (form == Segments::lengths) return chain_bytes(list_launch(sizes.segments).grid[0]);
+  Carver scratch;
+  if (form == Segments::ids) carve_sort(scratch, sizes.entries, sizes.segments);
+  return scratch.used();
+}
+
+device::Csr Grouping::csr(const Structure& structure, const Arrays& arrays) const {
+  return {.offsets = is_derived(form_) ? device::IndexList{arrays.offsets} : structure.list,
+          .ends = form_ == Segments::ends,
+          .segments = {narrow(structure.sizes.segments)},
+          .entries = narrow(structure.sizes.entries),
+          .order = arrays.order,
+          .derived = is_derived(form_)};
+}
+
+void Grouping::launch(const jit::Queue& queue, const Structure& structure, const Arrays& arrays,
+                      void* scratch) const {
+  const device::i32 entries = narrow(structure.sizes.entries);
+  const device::i32 segments = narrow(structure.sizes.segments);
+  if (form_ == Segments::lengths) {
+    queue.fill(scratch, 0, scratch_bytes(form_, structure.sizes));
+    queue.launch(offsets_kernel_, list_launch(segments),
+                 device::LengthsParams{structure.list, segments, entries, arrays.offsets,
+                                       static_cast<device::u64*>(scratch), structure.status});
+  }
+  if (!has_ids(form_)) return;
+
+  device::OffsetsParams params{structure.list, entries,      segments,        arrays.offsets,
+                               nullptr,        arrays.order, structure.status};
+  if (sort_ && entries > 0) {
+    Carver memory(scratch);
+    const SortArguments sort = carve_sort(memory, entries, segments);
+    queue.launch(keys_kernel_, list_launch(entries - 1),
+                 device::KeysParams{structure.list, entries, segments,
+                                    static_cast<device::u32*>(sort.data.keys), structure.status});
+    const SortBuffer sorted = sort_->launch(queue, sort);
+    params.keys = {sorted.keys};
+    params.values = sorted.values;
+    params.status = nullptr;
+  }
+  find_offsets(queue, offsets_kernel_, params);
+}
+
+}  // namespace shapejit::ops::segment

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "ops/segment/problem.hpp"
+#include "ops/segment/steps.hpp"
+
+#include <optional>
+
+namespace shapejit::ops::segment {
+
+/// The steps that bring segments of any form into a CSR. Offsets and ends need none.
+class Grouping {
+ public:
+  /// The arrays that the CSR refers to, where it cannot use the caller's.
+  struct Arrays {
+    Arrays(Carver& memory, Segments form, const SegmentSizes& sizes);
+
+    device::i32* offsets = nullptr;
+    device::i32* order = nullptr;
+  };
+
+  Grouping(jit::Program& program, Segments form);
+
+  [[nodiscard]] static std::size_t scratch_bytes(Segments form, const SegmentSizes& sizes);
+
+  /// The CSR that there is once `launch` has run.
+  [[nodiscard]] device::Csr csr(const Structure& structure, const Arrays& arrays) const;
+
+  void launch(const jit::Queue& queue, const Structure& structure, const Arrays& arrays,
+              void* scratch) const;
+
+ private:
+  Segments form_;
+  std::size_t offsets_kernel_ = 0;
+  std::size_t keys_kernel_ = 0;
+  std::optional<RadixSort> sort_;
+};
+
+}  // namespace shapejit::ops::segment

@@ -1,0 +1,218 @@
+#include "ops/segment/problem.hpp"
+
+#include "ops/choices.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+namespace shapejit::ops::segment {
+namespace {
+
+constexpr std::int64_t largest_count = std::numeric_limits<std::int32_t>::max();
+
+constexpr jit::Choice reduce_choices[] = {
+    {"sum", Reduce::sum}, {"mean", Reduce::mean}, {"sqrt_n", Reduce::sqrt_n}, {"max", Reduce::max},
+    {"min", Reduce::min}, {"avg", Reduce::mean},  {"sqrtn", Reduce::sqrt_n}};
+constexpr jit::Choice segments_choices[] = {{"offsets", Segments::offsets},
+                                            {"lengths", Segments::lengths},
+                                            {"ends", Segments::ends},
+                                            {"sorted_ids", Segments::sorted_ids},
+                                            {"ids", Segments::ids}};
+constexpr jit::Choice gradient_choices[] = {{"dense", Gradient::dense},
+                                            {"sparse", Gradient::sparse}};
+constexpr jit::Choice empty_choices[] = {{"zero", Empty::zero}, {"identity", Empty::identity}};
+constexpr jit::Choice argmax_choices[] = {{"none", SegmentArgmax::none},
+                                          {"entry", SegmentArgmax::entry},
+                                          {"compact", SegmentArgmax::compact}};
+
+/// The fields that a SegmentReduce shares with its SegmentTranspose.
+template <class P>
+std::vector<jit::Field> structure_fields(P& problem) {
+  return {{"segments", jit::choice(problem.segments, segments_choices),
+           "The tensor that says which entries make each segment."},
+          {"index_dtype", jit::choice(problem.index_dtype, dtype_choices),
+           "The type of offsets, lengths, ids, indices and argmax: i32 or i64."},
+          {"padding_index", &problem.padding_index,
+           "Entries that name this row are skipped and not counted."},
+          {"gradient", jit::choice(problem.gradient, gradient_choices),
+           "Whether dx has every row of x, or only the sorted, distinct dx_rows."}};
+}
+
+/// An enum can hold any number in C++.
+template <class P>
+void check_choices(P problem) {
+  for (const jit::Field& field : problem_fields(problem)) {
+    const auto* choice = std::get_if<jit::ChoiceRef>(&field.ref);
+    if (choice == nullptr) continue;
+    const int value = choice->get(choice->target);
+    if (field.name == "out_dtype" && value == jit::ChoiceRef::unset) continue;
+    if (std::ranges::find(choice->choices, value, &jit::Choice::value) == choice->choices.end()) {
+      reject_field(op_name, field.name, "is {}, which names none of its values", value);
+    }
+  }
+}
+
+void check_range(std::string_view field, std::int64_t value, std::int64_t least) {
+  if (value < least || value > largest_count) {
+    reject_field(op_name, field, "is {}; it must be from {} to {}", value, least, largest_count);
+  }
+}
+
+void check_types(const SegmentReduce& problem) {
+  if (!is_float(problem.dtype)) {
+    reject_field(op_name, "dtype", "is {}; it must be f16, bf16, f32 or f64",
+                 to_string(problem.dtype));
+  }
+  const DType out = out_dtype_of(problem);
+  if (out != problem.dtype && (out != DType::f32 || size_of(problem.dtype) != 2)) {
+    reject_field(op_name, "out_dtype", "is {}; it must be the dtype, {}, or f32 for f16 or bf16",
+                 to_string(out), to_string(problem.dtype));
+  }
+}
+
+}  // namespace
+
+std::vector<jit::Field> problem_fields(SegmentReduce& problem) {
+  std::vector<jit::Field> fields{
+      {"reduce", jit::choice(problem.reduce, reduce_choices), "What a segment's rows come to."},
+      {"width", &problem.width, "The elements in a row."},
+      {"row_stride", &problem.row_stride, "Between rows of x, in elements; by default the width."},
+      {"gather", &problem.gather, "Entry i reads row indices[i], not row i."},
+      {"weighted", &problem.weighted, "Each entry has a weight; for sum, mean and sqrt_n."},
+      {"dtype", jit::choice(problem.dtype, dtype_choices), "The type of x and dx."},
+      {"out_dtype", jit::choice(problem.out_dtype, dtype_choices),
+       "The type of y, dy and the weights: the dtype, or f32 for f16 or bf16."},
+      {"empty", jit::choice(problem.empty, empty_choices),
+       "The result of an empty segment: 0, or -inf, +inf and NaN for max, min and mean."},
+      {"nan", jit::choice(problem.nan, nan_choices), "What max and min do with NaN."},
+      {"ties", jit::choice(problem.ties, ties_choices), "Which equal extremes get the gradient."},
+      {"argmax", jit::choice(problem.argmax, argmax_choices),
+       "How max and min name the entry that won."},
+      {"typical_length", &problem.typical_length, "Entries per segment: a hint for speed only."},
+      {"alignment", &problem.alignment, "The bytes that the tensors' pointers are aligned to."}};
+  for (const jit::Field& field : structure_fields(problem)) fields.push_back(field);
+  return fields;
+}
+
+std::vector<jit::Field> problem_fields(SegmentTranspose& problem) {
+  return structure_fields(problem);
+}
+
+void check_problem(const SegmentReduce& problem) {
+  check_choices(problem);
+  check_problem(structure_part(problem));
+  check_types(problem);
+  check_range("width", problem.width, 1);
+  check_range("row_stride", stride_of(problem), problem.width);
+  check_range("typical_length", problem.typical_length, 0);
+  if (problem.alignment < 1 ||
+      !std::has_single_bit(static_cast<std::uint64_t>(problem.alignment))) {
+    reject_field(op_name, "alignment", "is {}; it must be a power of two", problem.alignment);
+  }
+  if (is_extreme(problem.reduce) && problem.weighted) {
+    reject_field(op_name, "weighted", "is for sum, mean and sqrt_n, not for max or min");
+  }
+  if (!is_extreme(problem.reduce) && problem.argmax != SegmentArgmax::none) {
+    reject_field(op_name, "argmax", "is for max and min only");
+  }
+  if (!problem.gather && problem.padding_index) {
+    reject_field(op_name, "padding_index", "needs gather, since only indices name rows");
+  }
+  if (!problem.gather && problem.gradient == Gradient::sparse) {
+    reject_field(op_name, "gradient", "is sparse, which needs gather");
+  }
+}
+
+void check_problem(const SegmentTranspose& problem) {
+  check_choices(problem);
+  if (problem.index_dtype != DType::i32 && problem.index_dtype != DType::i64) {
+    reject_field(op_name, "index_dtype", "is {}; it must be i32 or i64",
+                 to_string(problem.index_dtype));
+  }
+  if (problem.padding_index) check_range("padding_index", *problem.padding_index, 0);
+}
+
+void check_sizes(const SegmentSizes& sizes, std::int64_t row_stride) {
+  constexpr std::int64_t most_elements = std::int64_t{1} << 56;
+  for (const auto& [name, count] :
+       {std::pair{"rows", sizes.rows}, {"entries", sizes.entries}, {"segments", sizes.segments}}) {
+    if (count < 0 || count > largest_count) {
+      reject_argument(op_name, name, "is {}; it must be from 0 to {}", count, largest_count);
+    }
+    if (count * row_stride > most_elements) {
+      reject_argument(op_name, name, "is {}; at {} elements each, that is more than 2^56", count,
+                      row_stride);
+    }
+  }
+}
+
+std::string_view list_name(Segments form) {
+  return has_ids(form) ? "segment_ids" : segments_choices[static_cast<std::size_t>(form)].name;
+}
+
+std::int64_t list_length(Segments form, const SegmentSizes& sizes) {
+  if (has_ids(form)) return sizes.entries;
+  return sizes.segments + (form == Segments::offsets ? 1 : 0);
+}
+
+std::int64_t x_rows(const SegmentReduce& problem, const SegmentSizes& sizes) {
+  return problem.gather ? sizes.rows : sizes.entries;
+}
+
+std::int64_t dx_rows(Gradient gradient, const SegmentSizes& sizes) {
+  return gradient == Gradient::sparse ? std::min(sizes.rows, sizes.entries) : sizes.rows;
+}
+
+gather::Reduction reduction_of(const SegmentReduce& problem) {
+  static_assert(static_cast<int>(Reduce::min) == static_cast<int>(device::Reduce::min));
+  using device::Marks;
+  const Marks entry = problem.index_dtype == DType::i64 ? Marks::entry64 : Marks::entry32;
+  return {.reduce = static_cast<device::Reduce>(problem.reduce),
+          .width = problem.width,
+          .x_stride = stride_of(problem),
+          .dx_stride = problem.gradient == Gradient::sparse ? problem.width : stride_of(problem),
+          .dtype = problem.dtype,
+          .out_dtype = out_dtype_of(problem),
+          .alignment = problem.alignment,
+          .gather = problem.gather,
+          .ordered = problem.segments == Segments::ids,
+          .weighted = problem.weighted,
+          .nan = problem.nan,
+          .ties = problem.ties,
+          .argmax = problem.argmax == SegmentArgmax::none    ? Marks::none
+                    : problem.argmax == SegmentArgmax::entry ? entry
+                                                             : Marks::rank,
+          .empty_identity = problem.empty == Empty::identity,
+          .typical_length = problem.typical_length};
+}
+
+void require_argmax(const SegmentReduce& problem, const SegmentSizes& sizes, const void* argmax) {
+  if (problem.argmax == SegmentArgmax::none || sizes.segments == 0) return;
+  require_pointer(op_name, "argmax", argmax,
+                  problem.argmax == SegmentArgmax::entry ? bytes_of(problem.index_dtype) : 16);
+}
+
+}  // namespace shapejit::ops::segment
+
+namespace shapejit {
+
+SegmentTranspose transpose_of(const SegmentReduce& problem) {
+  ops::segment::check_problem(problem);
+  if (!problem.gather) {
+    reject_field(ops::segment::op_name, "gather", "is false, so there are no indices to transpose");
+  }
+  return ops::segment::structure_part(problem);
+}
+
+std::size_t argmax_bytes(const SegmentReduce& problem, const SegmentSizes& sizes) {
+  ops::segment::check_problem(problem);
+  ops::segment::check_sizes(sizes, problem.width);
+  if (problem.argmax == SegmentArgmax::none) return 0;
+  if (problem.argmax == SegmentArgmax::entry) {
+    return static_cast<std::size_t>(sizes.segments * problem.width) * size_of(problem.index_dtype);
+  }
+  return ops::gather::rank_bytes(problem.width, {sizes.segments, sizes.entries});
+}
+
+}  // namespace shapejit

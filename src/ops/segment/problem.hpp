@@ -1,0 +1,113 @@
+#pragma once
+
+#include "jit/field.hpp"
+#include "ops/arguments.hpp"
+#include "ops/gather/gather.hpp"
+#include "ops/status.hpp"
+#include "support/dtype.hpp"
+
+#include <shapejit/segment.hpp>
+
+#include <string_view>
+#include <vector>
+
+/// What the three passes share: fields, their checks, and the checks of common arguments.
+namespace shapejit::ops::segment {
+
+inline constexpr std::string_view op_name = "segment_reduce";
+
+std::vector<jit::Field> problem_fields(SegmentReduce& problem);
+std::vector<jit::Field> problem_fields(SegmentTranspose& problem);
+
+// These throw InputError.
+void check_problem(const SegmentReduce& problem);
+void check_problem(const SegmentTranspose& problem);
+void check_sizes(const SegmentSizes& sizes, std::int64_t row_stride = 1);
+
+inline bool is_extreme(Reduce reduce) { return reduce == Reduce::max || reduce == Reduce::min; }
+inline DType out_dtype_of(const SegmentReduce& problem) {
+  return problem.out_dtype.value_or(problem.dtype);
+}
+inline std::int64_t stride_of(const SegmentReduce& problem) {
+  return problem.row_stride.value_or(problem.width);
+}
+inline bool has_ids(Segments form) { return form == Segments::sorted_ids || form == Segments::ids; }
+
+inline SegmentTranspose structure_part(const SegmentReduce& problem) {
+  return {problem.segments, problem.index_dtype, problem.padding_index, problem.gradient};
+}
+
+/// The forward tensors that the gradient of x depends on.
+struct Reads {
+  bool x;
+  bool y;
+  bool argmax;
+};
+
+inline Reads backward_reads(const SegmentReduce& problem) {
+  if (!is_extreme(problem.reduce)) return {false, false, false};
+  if (problem.ties != Ties::first) return {true, true, false};
+  return {problem.argmax == SegmentArgmax::none, false, problem.argmax != SegmentArgmax::none};
+}
+
+/// The name of the argument that describes segments in that form, and its number of values.
+std::string_view list_name(Segments form);
+std::int64_t list_length(Segments form, const SegmentSizes& sizes);
+
+/// The rows of x, and the most rows that dx can have.
+std::int64_t x_rows(const SegmentReduce& problem, const SegmentSizes& sizes);
+std::int64_t dx_rows(Gradient gradient, const SegmentSizes& sizes);
+
+gather::Reduction reduction_of(const SegmentReduce& problem);
+
+/// A tensor with no elements needs no pointer.
+inline void require_tensor(std::string_view name, const void* pointer, std::int64_t rows,
+                           DType dtype) {
+  if (rows > 0) require_pointer(op_name, name, pointer, bytes_of(dtype));
+}
+
+void require_argmax(const SegmentReduce& problem, const SegmentSizes& sizes, const void* argmax);
+
+/// The checked arguments that say which rows make which segment.
+struct Structure {
+  SegmentSizes sizes;
+  device::IndexList list;  ///< Offsets, lengths, ends or ids.
+  device::IndexList indices;
+  device::Status* status;
+};
+
+/// For the arguments of any pass.
+template <class Arguments>
+Structure structure_of(const Arguments& arguments, Segments form, DType index_dtype, bool gather) {
+  const SegmentSizes& sizes = arguments.sizes;
+  const void* const list = form == Segments::offsets   ? arguments.offsets
+                           : form == Segments::lengths ? arguments.lengths
+                           : form == Segments::ends    ? arguments.ends
+                                                       : arguments.segment_ids;
+  if (sizes.segments + sizes.entries > 0) {
+    require_tensor(list_name(form), list, list_length(form, sizes), index_dtype);
+  }
+  if (gather) require_tensor("indices", arguments.indices, sizes.entries, index_dtype);
+  const bool wide = index_dtype == DType::i64;
+  return {sizes,
+          {list, wide},
+          {gather ? arguments.indices : nullptr, wide},
+          device_status(op_name, arguments.status)};
+}
+
+/// What the gather-reduce family takes, but for the CSR and the workspace.
+template <class Arguments>
+gather::Inputs inputs_of(const SegmentReduce& problem, const Arguments& arguments,
+                         const Structure& structure) {
+  if (problem.weighted) {
+    require_tensor("weights", arguments.weights, arguments.sizes.entries, out_dtype_of(problem));
+  }
+  return {.indices = structure.indices,
+          .rows = x_rows(problem, arguments.sizes),
+          .padding_index = problem.padding_index.value_or(-1),
+          .x = arguments.x,
+          .weights = arguments.weights,
+          .status = structure.status};
+}
+
+}  // namespace shapejit::ops::segment

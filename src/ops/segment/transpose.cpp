@@ -1,0 +1,69 @@
+#include "jit/problem_kind.hpp"
+#include "ops/segment/transposition.hpp"
+
+namespace shapejit {
+namespace ops::segment {
+namespace {
+
+class TransposeKind final : public detail::ProblemKindOf<SegmentTranspose> {
+ public:
+  constexpr TransposeKind() : ProblemKindOf(op_name, "transpose") {}
+
+  void validate(const Problem& problem) const override { check_problem(unwrap(problem)); }
+
+  [[nodiscard]] std::vector<jit::Strategy> strategies(const Problem& /*problem*/,
+                                                      const Target& /*target*/,
+                                                      std::size_t /*limit*/) const override {
+    return {jit::Strategy::general()};
+  }
+
+  [[nodiscard]] jit::Program program(const Problem& wrapped, const jit::Strategy& strategy,
+                                     const Target& /*target*/) const override {
+    if (strategy != jit::Strategy::general()) strategy.refuse("there is only the general one");
+    const SegmentTranspose& problem = unwrap(wrapped);
+    jit::Program program;
+    const Transposition transposition(program, problem);
+    program.launch = [=](const void* pointer, const jit::Queue& queue) {
+      const auto& arguments = *static_cast<const SegmentTransposeArguments*>(pointer);
+      check_sizes(arguments.sizes);
+      const Structure structure =
+          structure_of(arguments, problem.segments, problem.index_dtype, true);
+      require_pointer(op_name, "transposed", arguments.transposed, 16);
+      require_workspace(op_name, arguments.workspace,
+                        Transposition::scratch_bytes(problem, arguments.sizes));
+      Carver memory(arguments.transposed);
+      transposition.launch(queue, structure, Transposed(memory, problem, arguments.sizes),
+                           arguments.workspace.data);
+    };
+    return program;
+  }
+
+ private:
+  [[nodiscard]] std::vector<jit::Field> fields_of(SegmentTranspose& problem) const override {
+    return problem_fields(problem);
+  }
+};
+
+}  // namespace
+}  // namespace ops::segment
+
+const detail::ProblemKind& detail::kind_of(Tag<SegmentTranspose> /*tag*/) noexcept {
+  static constexpr ops::segment::TransposeKind kind;
+  return kind;
+}
+
+std::size_t transposed_bytes(const SegmentTranspose& problem, const SegmentSizes& sizes) {
+  ops::segment::check_problem(problem);
+  ops::segment::check_sizes(sizes);
+  ops::Carver memory;
+  [[maybe_unused]] const ops::segment::Transposed transposed(memory, problem, sizes);
+  return memory.used();
+}
+
+std::size_t workspace_bytes(const SegmentTranspose& problem, const SegmentSizes& sizes) {
+  ops::segment::check_problem(problem);
+  ops::segment::check_sizes(sizes);
+  return ops::segment::Transposition::scratch_bytes(problem, sizes);
+}
+
+}  // namespace shapejit

@@ -1,0 +1,131 @@
+#include "ops/segment/transposition.hpp"
+
+#include "ops/sort/scan.hpp"
+
+#include <algorithm>
+
+namespace shapejit::ops::segment {
+namespace {
+
+constexpr std::string_view path = "segment/transpose.cuh";
+
+struct Scratch {
+  Scratch(Carver& memory, const SegmentSizes& sizes)
+      : sort(carve_sort(memory, sizes.entries, sizes.rows)),
+        labelling(memory.take_bytes(Labelling::scratch_bytes(sizes))),
+        chain_size(chain_bytes(list_launch(sizes.entries).grid[0])),
+        chain(static_cast<device::u64*>(memory.take_bytes(chain_size))) {}
+
+  SortArguments sort;
+  void* labelling;
+  std::size_t chain_size;
+  device::u64* chain;
+};
+
+}  // namespace
+
+Labelling::Labelling(jit::Program& program)
+    : partition_(program), kernel_(add_list_kernel(program, path, "label_entries")) {}
+
+std::size_t Labelling::scratch_bytes(const SegmentSizes& sizes) {
+  return gather::Partition::workspace_bytes(sizes.entries + sizes.segments, device::list_tile);
+}
+
+void Labelling::launch(const jit::Queue& queue, device::LabelParams params, void* scratch) const {
+  if (params.csr.entries == 0 && params.csr.segments.capacity == 0) return;
+  params.tiling =
+      partition_.launch(queue, params.csr, {.items = device::list_tile}, scratch, params.status);
+  jit::LaunchShape shape = jit::linear_launch(params.tiling.tiles, device::list_threads);
+  shape.overlap = true;
+  queue.launch(kernel_, shape, params);
+}
+
+Transposed::Transposed(Carver& memory, const SegmentTranspose& problem, const SegmentSizes& sizes)
+    : grouped(memory, problem.segments, sizes),
+      labels(memory.take<device::i32>(sizes.entries)),
+      links(memory.take<device::Link>(sizes.entries)),
+      offsets(memory.take<device::i32>(dx_rows(problem.gradient, sizes) + 1)) {
+  if (problem.padding_index) skipped = memory.take<device::i32>(sizes.segments + 1);
+  if (problem.gradient == Gradient::sparse) {
+    row_ids = memory.take<device::i32>(dx_rows(problem.gradient, sizes));
+    row_count = memory.take<device::i32>(1);
+  }
+}
+
+Transposition::Transposition(jit::Program& program, const SegmentTranspose& problem)
+    : problem_(problem),
+      grouping_(program, problem.segments),
+      labelling_(program),
+      sort_(program, DType::u32),
+      link_kernel_(add_list_kernel(program, path, "link_entries")) {
+  if (problem.gradient == Gradient::dense) {
+    offsets_kernel_ = add_list_kernel(program, "segment/grouping.cuh", "find_offsets");
+  }
+}
+
+std::size_t Transposition::scratch_bytes(const SegmentTranspose& problem,
+                                         const SegmentSizes& sizes) {
+  Carver memory;
+  [[maybe_unused]] const Scratch scratch(memory, sizes);
+  return std::max(memory.used(), Grouping::scratch_bytes(problem.segments, sizes));
+}
+
+void Transposition::launch(const jit::Queue& queue, const Structure& structure,
+                           const Transposed& transposed, void* scratch) const {
+  const SegmentSizes& sizes = structure.sizes;
+  const bool sparse = problem_.gradient == Gradient::sparse;
+  grouping_.launch(queue, structure, transposed.grouped, scratch);
+
+  Carver memory(scratch);
+  const Scratch parts(memory, sizes);
+  if (problem_.padding_index) {
+    queue.fill(transposed.skipped, 0,
+               static_cast<std::size_t>(sizes.segments + 1) * sizeof(device::i32));
+  }
+  if (sparse) queue.fill(parts.chain, 0, parts.chain_size);
+  const device::Csr csr = forward_csr(structure, transposed);
+  labelling_.launch(queue,
+                    {.csr = csr,
+                     .labels = transposed.labels,
+                     .indices = structure.indices,
+                     .rows = narrow(sizes.rows),
+                     .padding_index = problem_.padding_index.value_or(-1),
+                     .keys = static_cast<device::u32*>(parts.sort.data.keys),
+                     .skipped = transposed.skipped,
+                     .status = structure.status},
+                    parts.labelling);
+
+  const SortBuffer sorted = sort_.launch(queue, parts.sort);
+  queue.launch(link_kernel_, list_launch(sizes.entries),
+               device::LinkParams{.csr = csr,
+                                  .labels = transposed.labels,
+                                  .keys = static_cast<const device::u32*>(sorted.keys),
+                                  .positions = sorted.values,
+                                  .links = transposed.links,
+                                  .rows = narrow(sizes.rows),
+                                  .offsets = transposed.offsets,
+                                  .row_ids = transposed.row_ids,
+                                  .row_count = transposed.row_count,
+                                  .chain = sparse ? parts.chain : nullptr});
+  if (sparse) return;
+  find_offsets(queue, offsets_kernel_,
+               {.keys = {sorted.keys},
+                .entries = narrow(sizes.entries),
+                .segments = narrow(sizes.rows),
+                .offsets = transposed.offsets});
+}
+
+device::Csr Transposition::forward_csr(const Structure& structure,
+                                       const Transposed& transposed) const {
+  return grouping_.csr(structure, transposed.grouped);
+}
+
+device::Csr Transposition::transposed_csr(const SegmentSizes& sizes,
+                                          const Transposed& transposed) const {
+  return {.offsets = {transposed.offsets},
+          .segments = {narrow(dx_rows(problem_.gradient, sizes)), transposed.row_count},
+          .entries = narrow(sizes.entries),
+          .derived = true};
+}
+
+}  // namespace shapejit::ops::segment

@@ -1,0 +1,213 @@
+#pragma once
+
+// Gather-reduce of whole rows. A block stages a tile's entries in shared memory, each with the
+// segment that it ends, if any. Every group then walks an equal run of entries with `batch` rows in
+// flight, wherever the segments' bounds fall. A segment that ends in the run where it began is
+// written at once; the others are put together afterwards.
+
+#include "gather/join.cuh"
+#include "gather/operands.cuh"
+#include "status/report.cuh"
+
+namespace shapejit::device {
+
+/// A tile's entries and bounds in shared memory.
+template <class Config>
+struct StagedTile {
+  using Terms = Operands<Config>;
+  using Note = typename Terms::Note;
+
+  struct alignas(8) Entry {
+    i32 source;  ///< The row of x, or for a gradient that of dy. Negative to skip the entry.
+    i32 ends;    ///< The segment that ends here, counted from the tile's first; or -1.
+  };
+
+  Entry entries[Config::capacity];
+  /// For a term that compares, the note is the entry's other row: that of y, or of x.
+  Note notes[Terms::has_note ? Config::capacity : 1];
+  i32 bounds[Config::capacity + 2];
+
+  /// Every thread calls it. Returns whether some segment is empty.
+  SHAPEJIT_DEVICE bool fill(const GatherParams& params, const Csr& csr, const Tile& tile) {
+    const i32 own = threadIdx.x;
+    const i32 bound = offset_at(csr, tile.first_segment + lesser(own, tile.last + 1));
+    if (tile.entries > 0) fill_entries(params, tile);
+    if (own <= tile.last + 1) bounds[own] = bound;
+    for (i32 index = own + Config::threads; index <= tile.last + 1; index += Config::threads) {
+      bounds[index] = offset_at(csr, tile.first_segment + index);
+    }
+    __syncthreads();
+
+    bool empty = false;
+    for (i32 index = own; index < tile.segments; index += Config::threads) {
+      const i32 end = bounds[index + 1];
+      if (end == bounds[index]) {
+        empty = true;
+      } else if (end > tile.first && end <= tile.end()) {
+        entries[end - 1 - tile.first].ends = index;
+      }
+    }
+    if constexpr (Terms::compares) note_other_rows(params, tile);
+    return __syncthreads_or(empty);
+  }
+
+ private:
+  static constexpr int rounds = divide_up<int>(Config::capacity, Config::threads);
+
+  /// Reads for all rounds before it writes, so that the loads overlap.
+  SHAPEJIT_DEVICE void fill_entries(const GatherParams& params, const Tile& tile) {
+    i32 sources[rounds];
+    Note own_notes[rounds];
+    u32 fault = ~0U;
+#pragma unroll
+    for (int round = 0; round < rounds; ++round) {
+      const i32 position =
+          tile.first + lesser<i32>(round * Config::threads + threadIdx.x, tile.entries - 1);
+      if constexpr (Terms::gradient) {
+        sources[round] = linked_segment(params, position, own_notes[round]);
+      } else {
+        const i32 entry = Terms::entry_at(params, position);
+        own_notes[round] = Terms::weight_of(params, entry);
+        sources[round] = Config::gather ? checked_row(params, entry, fault) : entry;
+      }
+    }
+#pragma unroll
+    for (int round = 0; round < rounds; ++round) {
+      const i32 index = round * Config::threads + threadIdx.x;
+      if (index >= tile.entries) continue;
+      entries[index] = {sources[round], -1};
+      if constexpr (Terms::has_note && !Terms::compares) notes[index] = own_notes[round];
+    }
+    if (fault != ~0U) report(params.status, Fault::index, fault);
+  }
+
+  static SHAPEJIT_DEVICE i32 checked_row(const GatherParams& params, i32 entry, u32& fault) {
+    const i64 index = index_at(params.indices, entry);
+    const bool padding = (index == params.padding_index) & (index >= 0);
+    const bool inside = static_cast<u64>(index) < static_cast<u64>(params.rows);
+    fault = inside | padding ? fault : lesser<u32>(fault, entry);
+    return inside & !padding ? static_cast<i32>(index) : -1;
+  }
+
+  static SHAPEJIT_DEVICE i32 linked_segment(const GatherParams& params, i32 position, Note& note) {
+    const Csr& forward = params.forward;
+    const auto link = bit_cast<Link>(read(reinterpret_cast<const u64*>(params.links) + position));
+    const bool valid = static_cast<u32>(link.segment) < static_cast<u32>(forward.segments.capacity);
+    if constexpr (Terms::has_note && !Terms::compares) {
+      const i32 segment = valid ? link.segment : 0;
+      const u32 begin = offset_at(forward, segment);
+      const i32 end = offset_at(forward, lesser(segment + 1, forward.segments.capacity));
+      const u32 place = lesser<u32>(begin + link.rank, forward.entries - 1);
+      note =
+          Terms::note_of(params, place, link.rank, Terms::share_of(params, segment, end - begin));
+    }
+    return valid ? link.segment : -1;
+  }
+
+  SHAPEJIT_DEVICE void note_other_rows(const GatherParams& params, const Tile& tile) {
+    for (i32 index = threadIdx.x; index < tile.entries; index += Config::threads) {
+      i32 row = tile.first_segment + tile.segment_of(tile.first + index, bounds);
+      if (Terms::gradient && params.row_ids != nullptr) {
+        row = clamp(read(params.row_ids + row), 0, params.rows - 1);
+      }
+      notes[index] = row;
+    }
+  }
+};
+
+/// Adds up entries [begin, end) of a tile. At the end of each segment it calls `end_segment` with
+/// the segment's number in the tile, and starts again.
+template <class Config, class EndSegment>
+SHAPEJIT_DEVICE void walk_entries(const GatherParams& params, const Columns<Config>& columns,
+                                  const StagedTile<Config>& staged, i32 first_position, i32 begin,
+                                  i32 end, Accumulator<Config>& total,
+                                  const EndSegment& end_segment) {
+  using Terms = Operands<Config>;
+  for (i32 index = begin; index < end; index += Config::batch) {
+    Terms terms[Config::batch];
+#pragma unroll
+    for (int next = 0; next < Config::batch; ++next) {
+      const i32 source = index + next < end ? staged.entries[index + next].source : -1;
+      if (source < 0) continue;
+      i32 other = 0;
+      if constexpr (Terms::compares) other = staged.notes[index + next];
+      terms[next].load_row(params, columns, Terms::gradient ? other : source);
+      terms[next].load_segment(params, columns, Terms::gradient ? source : other);
+    }
+#pragma unroll
+    for (int next = 0; next < Config::batch; ++next) {
+      if (index + next >= end) break;
+      const auto entry = staged.entries[index + next];
+      if (entry.source >= 0) {
+        const auto note = Terms::has_note ? staged.notes[index + next] : 0;
+        terms[next].with_term(params, columns, entry.source, note, [&](const auto& term) {
+          total.add(first_position + index + next, term);
+        });
+      }
+      if (entry.ends >= 0) {
+        end_segment(entry.ends);
+        total = Accumulator<Config>::empty();
+      }
+    }
+  }
+}
+
+template <class Config>
+__global__ void __launch_bounds__(Config::threads, Config::blocks)
+    reduce_rows(const GatherParams params) {
+  using Total = Accumulator<Config>;
+  __shared__ StagedTile<Config> staged;
+  __shared__ Relay<Config> relay;
+  __shared__ Total heads[Config::threads];  // What each group had when its first segment ended.
+
+  const Csr& csr = Operands<Config>::gradient ? params.transposed : params.forward;
+  const Columns<Config> columns(params);
+  const Join<Config> join(params, columns, params.tiling.items);
+  const i32 group = columns.group();
+  wait_for_previous_kernel();
+
+  const auto reduce_tile = [&](const Tile& tile, i32 number) {
+    const auto finish = [&](const Total& total, i32 index) {
+      total.finish(params, columns, tile.first_segment + index, staged.bounds[index],
+                   staged.bounds[index + 1]);
+    };
+    if (staged.fill(params, csr, tile) && !Config::accumulate && columns.in_group()) {
+      for (i32 index = group; index < tile.segments; index += Config::groups) {
+        if (staged.bounds[index] == staged.bounds[index + 1]) finish(Total::empty(), index);
+      }
+    }
+
+    // With many groups in a warp, an odd run keeps their entries in different banks.
+    const i32 run = divide_up(tile.entries, Config::groups) | (Config::lanes < 8 ? 1 : 0);
+    Total total = Total::empty();
+    i32 head = -1;
+    walk_entries(params, columns, staged, tile.first, group * run,
+                 lesser((group + 1) * run, tile.entries), total, [&](i32 index) {
+                   if (head >= 0) return finish(total, index);
+                   heads[threadIdx.x] = total;
+                   head = index;
+                 });
+    relay.scan(total, head < 0 && columns.in_group());
+
+    const auto spanning = [&](bool spans, i32 index) {
+      if (!spans) return Spanning{};
+      return Spanning{tile.first_segment + index, staged.bounds[index], staged.bounds[index + 1]};
+    };
+    const bool continues = tile.segments > 0 && staged.bounds[0] < tile.first;
+    const bool stays_open = tile.last == tile.segments && staged.bounds[tile.last] < tile.end();
+    if (stays_open && group == Config::groups - 1) join.store_piece(number, true, total);
+    if (head >= 0) {
+      total = heads[threadIdx.x];
+      if (group > 0) total.merge_before(relay.totals[threadIdx.x - Config::lanes]);
+      if (head == 0 && continues) {
+        join.store_piece(number, false, total);
+      } else {
+        finish(total, head);
+      }
+    }
+    join.arrive(relay, spanning(continues, 0), spanning(stays_open, tile.last));
+  };
+  for_each_tile(csr, params.tiling, columns.slabs(), Config::capacity, reduce_tile);
+}
+
+}  // namespace shapejit::device

@@ -1,0 +1,93 @@
+#pragma once
+
+// What the kernels around a segment reduction take. Plain C++, shared with the host.
+
+#include "gather/params.cuh"
+
+namespace shapejit::device {
+
+/// The shape of every kernel here but the weights'.
+inline constexpr int list_threads = 256;
+inline constexpr int list_items = 4;
+inline constexpr int list_tile = list_threads * list_items;
+
+/// Offsets come in chunks, so that a long gap between two keys is no one thread's work.
+inline constexpr u32 offset_chunk = 32;
+
+struct LengthsParams {
+  IndexList lengths;
+  i32 segments;
+  i32 entries;
+  i32* offsets;
+  u64* chain;
+  Status* status;
+};
+
+struct KeysParams {
+  IndexList ids;
+  i32 entries;
+  i32 segments;
+  u32* keys;
+  Status* status;
+};
+
+struct OffsetsParams {
+  IndexList keys{};  ///< Ascending. Those equal to `segments` belong to none.
+  i32 entries{};
+  i32 segments{};
+  i32* offsets{};
+  const u32* values{};  ///< If not null, they are copied to `order`.
+  i32* order{};
+  Status* status{};  ///< For a user's ids, where a key of `segments` is a fault too.
+};
+
+struct LabelParams {
+  Csr csr{};
+  Tiling tiling{};
+  i32* labels{};  ///< The segment at each position; -1 for an entry that is skipped or in none.
+  // The rest are null unless rows are gathered.
+  IndexList indices{};
+  i32 rows{};
+  i64 padding_index = -1;
+  u32* keys{};     ///< The row at each position, or `rows` where the label is -1.
+  i32* skipped{};  ///< Zeroed; null with no padding index.
+  Status* status{};
+};
+
+struct LinkParams {
+  Csr csr;
+  const i32* labels;
+  const u32* keys;       ///< Sorted,
+  const u32* positions;  ///< and where each came from.
+  Link* links;
+  // The rest are for a sparse gradient.
+  i32 rows;
+  i32* offsets;
+  i32* row_ids;
+  i32* row_count;
+  u64* chain;
+};
+
+struct RowIdsParams {
+  Count count;
+  const i32* row_ids;
+  bool wide;
+  void* dx_rows;
+  void* dx_row_count;
+};
+
+struct WeightGradientParams {
+  Csr csr;
+  const i32* labels;
+  const i32* skipped;
+  IndexList indices;  ///< Null unless rows are gathered.
+  i32 rows;
+  Reduce reduce;
+  u32 width;
+  i64 x_stride;
+  const void* x;
+  const void* dy;
+  void* dweights;
+};
+
+}  // namespace shapejit::device

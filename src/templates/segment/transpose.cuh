@@ -1,0 +1,125 @@
+#pragma once
+
+// The steps before and after the sort that transposes a CSR. A block takes `list_tile` items.
+
+#include "gather/csr.cuh"
+#include "segment/params.cuh"
+#include "status/report.cuh"
+
+namespace shapejit::device {
+
+/// Finds each entry's segment, and checks the row that it names.
+template <class Config>
+__global__ void __launch_bounds__(list_threads) label_entries(const LabelParams params) {
+  __shared__ i32 bounds[list_tile + 3];
+  const Csr& csr = params.csr;
+  const bool gathers = params.keys != nullptr;
+  const auto entry_at = [&](i32 position) {
+    return csr.order == nullptr ? position : clamp(read(csr.order + position), 0, csr.entries - 1);
+  };
+  const auto write = [&](i32 position, i32 segment, i32 row) {
+    params.labels[position] = segment;
+    if (gathers) params.keys[position] = row;
+  };
+  wait_for_previous_kernel();
+
+  for_each_tile(csr, params.tiling, 1, list_tile + 1, [&](const Tile& tile, i32) {
+    i64 rows[list_items] = {};
+#pragma unroll
+    for (int item = 0; item < list_items; ++item) {
+      const i32 index = item * list_threads + threadIdx.x;
+      if (gathers && index < tile.entries) {
+        rows[item] = index_at(params.indices, entry_at(tile.first + index));
+      }
+    }
+    tile.stage_bounds(csr, bounds, list_threads);
+    __syncthreads();
+#pragma unroll
+    for (int item = 0; item < list_items; ++item) {
+      const i32 index = item * list_threads + threadIdx.x;
+      if (index >= tile.entries) break;
+      const i32 position = tile.first + index;
+      const i32 segment = tile.first_segment + tile.segment_of(position, bounds);
+      const bool padding = rows[item] == params.padding_index && rows[item] >= 0;
+      const bool bad = gathers && !padding && (rows[item] < 0 || rows[item] >= params.rows);
+      if (bad) report(params.status, Fault::index, entry_at(position));
+      if (padding) atomicAdd(params.skipped + segment, 1);
+      write(position, bad || padding ? -1 : segment,
+            bad || padding ? params.rows : static_cast<i32>(rows[item]));
+    }
+  });
+  for_each_stray(csr, u64{blockIdx.x} * list_threads + threadIdx.x, u64{gridDim.x} * list_threads,
+                 [&](i32 position) { write(position, -1, params.rows); });
+}
+
+/// Numbers the distinct rows among the sorted keys. A thread takes `list_items` neighbours.
+SHAPEJIT_DEVICE void number_rows(const LinkParams& params, const Chain& chain) {
+  const u32 entries = params.csr.entries;
+  const u32 rows = params.rows;
+  const u32 first = chain.tile() * list_tile + threadIdx.x * list_items;
+  u32 keys[list_items + 1];  // From the one before the first. Past the last they are `rows`.
+  u32 count = 0;
+#pragma unroll
+  for (int item = 0; item <= list_items; ++item) {
+    const u32 position = first + item - 1;
+    keys[item] = position < entries ? lesser(read(params.keys + position), rows) : rows;
+    if (position == ~0U) keys[item] = ~0U;
+    if (item > 0) count += keys[item] != keys[item - 1] && keys[item] < rows;
+  }
+  count = chain.scan<list_threads>(count).before;
+#pragma unroll
+  for (int item = 0; item < list_items; ++item) {
+    const u32 key = keys[item + 1];
+    if (key == keys[item] || count + (key < rows) > lesser(rows, entries)) continue;
+    params.offsets[count] = static_cast<i32>(first + item);
+    if (key < rows) {
+      params.row_ids[count++] = static_cast<i32>(key);
+    } else {
+      *params.row_count = static_cast<i32>(count);
+    }
+  }
+}
+
+SHAPEJIT_DEVICE void write_links(const LinkParams& params, u32 tile) {
+  const Csr& csr = params.csr;
+  const u32 entries = csr.entries;
+  const u32 first = tile * list_tile + threadIdx.x;
+  if (first >= entries) return;
+  Link links[list_items];
+#pragma unroll
+  for (int item = 0; item < list_items; ++item) {
+    const u32 sorted = lesser(first + item * list_threads, entries - 1);
+    const i32 position = read(params.positions + sorted);
+    const i32 segment = read(params.labels + position);
+    const bool valid = static_cast<u32>(segment) < static_cast<u32>(csr.segments.capacity);
+    links[item] = {valid ? segment : -1, position - offset_at(csr, valid ? segment : 0)};
+  }
+#pragma unroll
+  for (int item = 0; item < list_items; ++item) {
+    const u32 sorted = first + item * list_threads;
+    if (sorted < entries) params.links[sorted] = links[item];
+  }
+}
+
+/// Tells each sorted entry where it came from. With a chain, it also lists the distinct rows.
+template <class Config>
+__global__ void __launch_bounds__(list_threads) link_entries(const LinkParams params) {
+  if (params.chain != nullptr) number_rows(params, Chain(params.chain));
+  write_links(params, blockIdx.x);
+}
+
+/// Hands the distinct rows to the caller, as its own index type.
+template <class Config>
+__global__ void __launch_bounds__(list_threads) copy_row_ids(const RowIdsParams params) {
+  const u32 count = resolve(params.count);
+  const u32 first = blockIdx.x * list_tile + threadIdx.x;
+  if (first == 0) store_index(params.dx_row_count, params.wide, 0, static_cast<i32>(count));
+#pragma unroll
+  for (int item = 0; item < list_items; ++item) {
+    const u32 index = first + item * list_threads;
+    if (index < count)
+      store_index(params.dx_rows, params.wide, index, read(params.row_ids + index));
+  }
+}
+
+}  // namespace shapejit::device

@@ -1,0 +1,132 @@
+#include "segment/reference.hpp"
+
+#include <cmath>
+#include <limits>
+#include <set>
+
+namespace shapejit::test {
+namespace {
+
+using Entries = std::vector<std::int64_t>;
+
+class Reference {
+ public:
+  Reference(const SegmentReduce& problem, const SegmentData& data)
+      : problem_(problem), data_(data), width_(problem.width) {}
+
+  SegmentTruth compute() {
+    const SegmentSizes& sizes = data_.sizes;
+    truth_.y = Sums(sizes.segments * width_);
+    truth_.argmax.assign(truth_.y.values.size(), -1);
+    truth_.dx = Sums(static_cast<std::int64_t>(data_.x.size()));
+    truth_.dweights = Sums(sizes.entries);
+    for (std::size_t index = 0; index < data_.old_dx.size(); ++index) {
+      truth_.dx.add(static_cast<std::int64_t>(index), data_.old_dx[index]);
+    }
+
+    std::vector<Entries> members(sizes.segments);
+    std::set<std::int64_t> rows;
+    for (std::int64_t entry = 0; entry < sizes.entries; ++entry) {
+      const std::int64_t segment = data_.segment_of[entry];
+      const std::int64_t row = row_of(entry);
+      if (segment < 0 || segment >= sizes.segments || row == problem_.padding_index) continue;
+      if (problem_.gather && (row < 0 || row >= sizes.rows)) continue;
+      members[segment].push_back(entry);
+      rows.insert(row);
+    }
+    truth_.dx_rows.assign(rows.begin(), rows.end());
+
+    const bool extreme = problem_.reduce == Reduce::max || problem_.reduce == Reduce::min;
+    for (std::int64_t segment = 0; segment < sizes.segments; ++segment) {
+      for (std::int64_t column = 0; column < width_; ++column) {
+        extreme ? select(members[segment], segment, column)
+                : sum(members[segment], segment, column);
+      }
+    }
+    return truth_;
+  }
+
+ private:
+  [[nodiscard]] std::int64_t row_of(std::int64_t entry) const {
+    return problem_.gather ? data_.indices[entry] : entry;
+  }
+  [[nodiscard]] double dy_at(std::int64_t out) const {
+    return data_.dy.empty() ? 0 : data_.dy[out];
+  }
+
+  void sum(const Entries& entries, std::int64_t segment, std::int64_t column) {
+    const std::int64_t out = segment * width_ + column;
+    const auto count = static_cast<double>(entries.size());
+    const double divisor = problem_.reduce == Reduce::mean     ? count
+                           : problem_.reduce == Reduce::sqrt_n ? std::sqrt(count)
+                                                               : 1;
+    if (entries.empty() && problem_.reduce == Reduce::mean && problem_.empty == Empty::identity) {
+      truth_.y.values[out] = std::numeric_limits<double>::quiet_NaN();
+    }
+    long double total = 0;
+    for (const std::int64_t entry : entries) {
+      const std::int64_t in = row_of(entry) * width_ + column;
+      const double weight = problem_.weighted ? data_.weights[entry] : 1;
+      truth_.y.add(out, data_.x[in] * weight / divisor);
+      total += static_cast<long double>(data_.x[in]) * weight;
+      truth_.dx.add(in, dy_at(out) * weight / divisor);
+      truth_.dweights.add(entry, dy_at(out) * data_.x[in] / divisor);
+    }
+    if (!entries.empty()) truth_.y.values[out] = static_cast<double>(total / divisor);
+  }
+
+  void select(const Entries& entries, std::int64_t segment, std::int64_t column) {
+    const std::int64_t out = segment * width_ + column;
+    const double sign = problem_.reduce == Reduce::max ? 1 : -1;
+    const auto value_of = [&](std::int64_t entry) {
+      return data_.x[row_of(entry) * width_ + column];
+    };
+    std::int64_t winner = -1;
+    for (const std::int64_t entry : entries) {
+      if (std::isnan(value_of(entry))) {
+        if (problem_.nan == Nan::propagate) winner = entry;
+      } else if (winner < 0 || sign * value_of(entry) > sign * value_of(winner)) {
+        winner = entry;
+      }
+    }
+    if (winner < 0) {
+      const double identity = -sign * std::numeric_limits<double>::infinity();
+      truth_.y.values[out] = problem_.empty == Empty::identity ? identity : 0;
+      return;
+    }
+    const double best = value_of(winner);
+    truth_.y.values[out] = best;
+    truth_.argmax[out] = static_cast<double>(winner);
+
+    Entries tied;
+    for (const std::int64_t entry : entries) {
+      const bool equal =
+          value_of(entry) == best || (std::isnan(best) && std::isnan(value_of(entry)));
+      if (problem_.ties == Ties::first ? entry == winner : equal) tied.push_back(entry);
+    }
+    const double share = problem_.ties == Ties::split ? static_cast<double>(tied.size()) : 1;
+    for (const std::int64_t entry : tied) {
+      truth_.dx.add(row_of(entry) * width_ + column, dy_at(out) / share);
+    }
+  }
+
+  const SegmentReduce& problem_;
+  const SegmentData& data_;
+  std::int64_t width_;
+  SegmentTruth truth_;
+};
+
+}  // namespace
+
+Sums::Sums(std::int64_t count) : values(count), magnitudes(count) {}
+
+void Sums::add(std::int64_t index, double term) {
+  values[index] += term;
+  magnitudes[index] += std::abs(term);
+}
+
+SegmentTruth segment_reference(const SegmentReduce& problem, const SegmentData& data) {
+  return Reference(problem, data).compute();
+}
+
+}  // namespace shapejit::test
