@@ -19,13 +19,15 @@ std::shared_ptr<const detail::LoadedPlan> Engine::load(const Problem& problem) c
 
 WarmResult Engine::warm(const Problem& problem, const Target& target) const {
   const jit::Selection selection = EngineAccess::select(*this, problem, target);
-  WarmResult result;
-  for (const jit::KernelSource& source : EngineAccess::sources(*this, problem, selection)) {
-    const bool compiled =
-        core_->store().obtain(source, jit::Lookup::cache).origin == jit::Cubin::Origin::compiled;
-    ++(compiled ? result.compiled : result.cached);
+  const std::vector<jit::KernelSource> sources = EngineAccess::sources(*this, problem, selection);
+  std::vector<const jit::KernelSource*> missing;
+  for (const jit::KernelSource& source : sources) {
+    if (!core_->store().find(source, jit::Lookup::cache)) missing.push_back(&source);
   }
-  return result;
+  const auto compiled = static_cast<std::size_t>(
+      std::ranges::count(core_->store().compile(missing, jit::Lookup::cache),
+                         jit::Cubin::Origin::compiled, &jit::Cubin::origin));
+  return {.compiled = compiled, .cached = sources.size() - compiled};
 }
 
 Target Engine::target() const { return core_->target(); }

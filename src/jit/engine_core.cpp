@@ -50,7 +50,7 @@ const jit::DeviceInfo& EngineCore::device() {
 }
 
 Target EngineCore::target() {
-  // Without a context of the caller's, asking about a device need not make one.
+  // Asking about a device needs no context, so none is made.
   const bool has_context = jit::current_context() != nullptr;
   store_.serve_driver(jit::driver_version());
   return jit::device_info(has_context ? jit::current_device() : default_device_).target;
@@ -149,12 +149,13 @@ EngineCore::Plan EngineCore::finish(const Problem& problem, Draft draft, const C
                                     bool provisional) {
   const bool may_compile =
       settings_.on_miss == OnMiss::compile || settings_.on_miss == OnMiss::background;
+  const std::vector<const KernelSource*> missing = draft.missing();
+  if (!missing.empty() && !may_compile) fail_on_miss(problem, *missing.front());
+  const std::vector<jit::Cubin> compiled = store_.compile(missing);
+  auto next = compiled.begin();
   for (std::size_t index = 0; index < draft.kernels.size(); ++index) {
     jit::Loader::Kernel& kernel = draft.kernels[index];
-    if (!kernel) {
-      if (!may_compile) fail_on_miss(problem, draft.sources[index]);
-      kernel = loader_.load(*store_.compile(draft.sources[index]).entry, context.id);
-    }
+    if (!kernel) kernel = loader_.load(*next++->entry, context.id);
     loader_.allow_shared_memory(*kernel, draft.selection.program.kernels[index].shared_bytes);
   }
   if (reporter_.log().enabled(LogLevel::debug)) {

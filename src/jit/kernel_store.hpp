@@ -12,6 +12,7 @@
 #include <atomic>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 namespace shapejit::jit {
 
@@ -32,6 +33,10 @@ class KernelStore {
   /// For a kernel that `find` missed. It is compiled once among threads, and among the processes
   /// that share the disk cache.
   Cubin compile(const KernelSource& source, Lookup lookup = Lookup::anywhere);
+
+  /// Compiles them side by side, on threads that have ended when it returns.
+  std::vector<Cubin> compile(const std::vector<const KernelSource*>& sources,
+                             Lookup lookup = Lookup::anywhere);
 
   Cubin obtain(const KernelSource& source, Lookup lookup = Lookup::anywhere);
 

@@ -98,7 +98,7 @@ TEST(NvrtcSearch, LooksInTheToolkitAndThenInWheels) {
 class Nvrtc : public testing::Test {
  protected:
   void SetUp() override {
-    if (real_nvrtc_path().empty()) GTEST_SKIP() << "needs NVRTC";
+    if (!has_real_nvrtc()) GTEST_SKIP() << "needs NVRTC";
   }
 
   static cache::Entry compile(const KernelSpec& spec, int architecture = 90,

@@ -66,7 +66,7 @@ TEST_F(ProcessTest, AStaticEngineExitsWithCompilesUnderWay) {
 }
 
 TEST_F(ProcessTest, ExitWaitsForNvrtcBeforeAnyStaticDies) {
-  if (real_nvrtc_path().empty()) GTEST_SKIP() << "needs NVRTC";
+  if (!has_real_nvrtc()) GTEST_SKIP() << "needs NVRTC";
   const auto scenario = [] {
     static jit::Worker worker;
     static std::latch begun(1);

@@ -1,9 +1,11 @@
 #include "ramp.hpp"
 
 #include "jit/problem_kind.hpp"
+#include "jit/shared_library.hpp"
 #include "jit/template.hpp"
 #include "support/device.hpp"
 #include "support/fail.hpp"
+#include "support/paths.hpp"
 
 #include <numeric>
 
@@ -114,6 +116,8 @@ int run(const Plan<Ramp>& plan) {
   EXPECT_EQ(values, expected);
   return threads;
 }
+
+bool has_real_nvrtc() { return jit::SharedLibrary(real_nvrtc_path()).fault().empty(); }
 
 EngineOptions EngineTest::options(OnMiss on_miss) {
   return {.cache_dir = folder / "cache",

@@ -46,6 +46,8 @@ inline constexpr int ramp_threads = 32;  ///< The planner's choice.
 /// Launches the plan, checks the ramp, and returns the thread count that it reported.
 int run(const Plan<Ramp>& plan);
 
+bool has_real_nvrtc();
+
 /// The error that `action` throws. If there is none, the test fails.
 template <class Action>
 Error error_of(const Action& action) {
