@@ -26,7 +26,12 @@ EngineCore::EngineCore(const EngineOptions& options)
 jit::cu::Context EngineCore::context() {
   if (jit::cu::Context current = jit::current_context()) return current;
   const std::lock_guard lock(devices_mutex_);
-  if (primary_context_ == nullptr) primary_context_ = jit::primary_context(default_device_);
+  // `cudaDeviceReset` leaves the primary context dead until it is retained again.
+  jit::ContextId id = 0;
+  if (primary_context_ == nullptr ||
+      jit::driver().cuCtxGetId(primary_context_, &id) != jit::cu::success) {
+    primary_context_ = jit::primary_context(default_device_);
+  }
   return primary_context_;
 }
 

@@ -1,7 +1,9 @@
 // What an engine does at the edges of a process. Each statement runs in a fresh one.
 
+#include "jit/shared_library.hpp"
 #include "jit/worker.hpp"
 #include "ramp.hpp"
+#include "support/environment.hpp"
 #include "support/paths.hpp"
 
 #include <sys/wait.h>
@@ -9,6 +11,7 @@
 
 #include <cstdlib>
 #include <latch>
+#include <thread>
 
 namespace shapejit::test {
 namespace {
@@ -47,6 +50,23 @@ TEST_F(ProcessTest, WithNoGpuTheErrorSaysWhatStillWorks) {
     EXPECT_THAT(error.what(), testing::HasSubstr("still work"));
     EXPECT_THROW((void)static_engine().plan(Ramp{.count = 0}), InputError);
     EXPECT_EQ(static_engine().warm(Ramp{}, Target::parse("sm_90")).compiled, 2);
+    finish();
+  };
+  EXPECT_EXIT(scenario(), ExitedWithCode(0), "");
+}
+
+TEST_F(ProcessTest, PlanningStartsAfreshAfterTheDeviceIsReset) {
+  SHAPEJIT_SKIP_WITHOUT_GPU();
+  const auto scenario = [] {
+    jit::cu::Result (*reset)(jit::cu::Device) = nullptr;
+    jit::SharedLibrary("libcuda.so.1").bind(reset, "cuDevicePrimaryCtxReset_v2");
+    for (std::uint64_t round = 1; round <= 3; ++round) {
+      const Plan<Ramp> plan = static_engine().plan(Ramp{});
+      ASSERT_EQ(static_engine().counters().loads, round);
+      std::thread([&] { EXPECT_EQ(run(plan), ramp_threads); }).join();
+      ASSERT_EQ(reset(0), jit::cu::success);
+    }
+    static_engine().unload();
     finish();
   };
   EXPECT_EXIT(scenario(), ExitedWithCode(0), "");
