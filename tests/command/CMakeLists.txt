@@ -1,0 +1,2 @@
+shapejit_add_tests(command)
+add_dependencies(command_tests shapejit_command)
