@@ -31,10 +31,13 @@ CLI::Option* add_flag(CLI::App& app, const Flag& flag) {
     option = app.add_option(flag.names, **text);
   } else {
     auto* list = std::get<std::vector<std::string>*>(flag.target);
-    option = app.add_option(flag.names, [list](const CLI::results_t& values) {
-      *list = values;
-      return true;
-    });
+    option = app.add_option(
+        flag.names, [list, optional = flag.value_is_optional](const CLI::results_t& values) {
+          *list = values;
+          if (optional)
+            std::replace(list->begin(), list->end(), std::string(), std::string("true"));
+          return true;
+        });
     option->take_all()->expected(flag.value_is_optional ? 0 : 1, 1);
     if (option->get_positional()) option->expected(1, -1)->allow_extra_args();
   }

@@ -49,7 +49,7 @@ harness::Workload lay_out(const manifest::Entry& entry, const ops::HostArrays& i
 std::vector<ops::HostArray> launch(const harness::Workload& workload, const ops::HostArrays& inputs,
                                    const std::vector<ops::Tensor>& outputs) {
   const Engine engine;
-  const jit::ContextScope context(jit::primary_context(0));
+  const jit::ContextScope context(detail::EngineAccess::context(engine));
   const jit::DeviceBuffer set(workload.set_bytes());
   jit::fill_device(set.data(), 0, set.size());
   for (const auto& [name, array] : inputs) workload.upload(name, array, set.data());

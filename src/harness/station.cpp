@@ -18,14 +18,9 @@ std::int64_t usual_rotation(const jit::DeviceInfo& device) {
 
 }  // namespace
 
-jit::cu::Context context_of(const Engine& /*engine*/) {
-  const jit::cu::Context current = jit::current_context();
-  return current != nullptr ? current : jit::primary_context(0);
-}
-
 Station::Station(const Engine& engine, std::int64_t rotation)
     : engine_(engine),
-      context_(context_of(engine)),
+      context_(detail::EngineAccess::context(engine)),
       device_(jit::device_info(jit::current_device())),
       probes_(engine, device_.target, stream_.get()),
       rotation_(rotation > 0 ? rotation : usual_rotation(device_)),

@@ -62,7 +62,4 @@ class Station {
   jit::DeviceBuffer arena_;
 };
 
-/// The context that the engine would plan in on this thread.
-jit::cu::Context context_of(const Engine& engine);
-
 }  // namespace shapejit::harness
