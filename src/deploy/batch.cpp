@@ -2,6 +2,10 @@
 
 #include "jit/engine_access.hpp"
 
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
 namespace shapejit::deploy {
 namespace {
 
@@ -36,9 +40,14 @@ void obtain_all(const Engine& engine, std::span<const jit::KernelSource> sources
     found = !obtained.compiled && !obtained.error;
     done(first, std::move(obtained));
   }
+
+  // General kernels take several times as long, so one that started last would end alone.
+  std::vector<std::size_t> order(sources.size() - first);
+  std::iota(order.begin(), order.end(), first);
+  std::ranges::stable_partition(order, [&](std::size_t index) { return sources[index].general; });
   options.run(
-      sources.size() - first, options.jobs, [&](std::size_t task) { return work(first + task); },
-      [&](std::size_t task, Outcome reply) { done(first + task, read_reply(std::move(reply))); });
+      order.size(), options.jobs, [&](std::size_t task) { return work(order[task]); },
+      [&](std::size_t task, Outcome reply) { done(order[task], read_reply(std::move(reply))); });
 }
 
 }  // namespace shapejit::deploy
