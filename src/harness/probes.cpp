@@ -17,6 +17,7 @@ using device::ProbeType;
 struct ProbeArguments {
   const device::RandomFillParams* fill = nullptr;
   const device::CompareParams* compare = nullptr;
+  const device::CopyParams* copy = nullptr;
 };
 
 /// The probes as a problem with no fields, so that they take the same path as every kernel.
@@ -40,8 +41,8 @@ class ProbeKind final : public detail::ProblemKind {
   [[nodiscard]] jit::Program program(const Problem& /*problem*/, const jit::Strategy& /*strategy*/,
                                      const Target& target) const override {
     constexpr std::int64_t threads = 256;
-    const auto spec = [&](const std::string& name) {
-      return jit::KernelSpec{.source = jit::builtin_template("harness/probes.cuh"),
+    const auto spec = [&](std::string_view file, const std::string& name) {
+      return jit::KernelSpec{.source = jit::builtin_template(file),
                              .entry = "shapejit::device::" + name,
                              .label = "harness_" + name,
                              .constants = {{"threads", threads}},
@@ -50,12 +51,17 @@ class ProbeKind final : public detail::ProblemKind {
     const auto shape = [most = std::int64_t{target.multiprocessors} * 16](std::int64_t count) {
       return jit::linear_launch(std::clamp<std::int64_t>(count / (threads * 16), 1, most), threads);
     };
-    return {.kernels = {spec("random_fill"), spec("compare")},
-            .launch = [shape](const void* untyped, const jit::Queue& queue) {
-              const auto& [fill, compare] = *static_cast<const ProbeArguments*>(untyped);
-              if (fill != nullptr) queue.launch(0, shape(fill->count), *fill);
-              if (compare != nullptr) queue.launch(1, shape(compare->count), *compare);
-            }};
+    return {
+        .kernels = {spec("harness/probes.cuh", "random_fill"),
+                    spec("harness/probes.cuh", "compare"), spec("harness/copy.cuh", "plain_copy")},
+        .launch = [shape](const void* untyped, const jit::Queue& queue) {
+          const auto& [fill, compare, copy] = *static_cast<const ProbeArguments*>(untyped);
+          if (fill != nullptr) queue.launch(0, shape(fill->count), *fill);
+          if (compare != nullptr) queue.launch(1, shape(compare->count), *compare);
+          if (copy != nullptr) {
+            queue.launch(2, jit::linear_launch(ceil_div(copy->pieces, threads), threads), *copy);
+          }
+        }};
   }
 };
 
@@ -106,6 +112,14 @@ void Probes::randomize(const Region& region, std::uint64_t seed, float scale) co
 void Probes::poison(const Region& region) const {
   jit::fill_device(region.data, is_float(region.dtype) ? 0xff : 0xa5,
                    static_cast<std::size_t>(region.count * bytes_of(region.dtype)), stream_);
+}
+
+void Probes::copy(std::byte* to, const std::byte* from, std::size_t bytes) const {
+  const device::CopyParams params{.to = reinterpret_cast<device::u32*>(to),
+                                  .from = reinterpret_cast<const device::u32*>(from),
+                                  .pieces = static_cast<std::int64_t>(bytes / 16)};
+  const ProbeArguments arguments{.copy = &params};
+  detail::launch(*plan_, &arguments, stream_);
 }
 
 Comparison Probes::compare(const Region& actual, const std::byte* expected,

@@ -31,7 +31,8 @@ struct Comparison {
   std::int64_t poisoned = 0;  ///< The actual floats that still hold the poison.
 };
 
-/// Fills and compares memory on the device, in one stream, so that no tensor crosses the bus.
+/// Fills, copies and compares memory on the device, in one stream, so that no tensor crosses the
+/// bus.
 class Probes {
  public:
   /// Its kernels, for compiling ahead.
@@ -46,6 +47,9 @@ class Probes {
 
   /// Sets floats to a NaN that no arithmetic gives, and integers to an unlikely value.
   void poison(const Region& region) const;
+
+  /// Copies with a kernel. All three arguments are multiples of 16.
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes) const;
 
   /// Waits for the stream. Integers must be equal.
   [[nodiscard]] Comparison compare(const Region& actual, const std::byte* expected,

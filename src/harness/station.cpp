@@ -76,10 +76,14 @@ Roof Station::measure_roof() {
     const std::size_t sets = sets_for(static_cast<std::int64_t>(2 * bytes), 2 * bytes);
     std::byte* const memory = reserve(2 * bytes * sets);
     probes_.randomize({memory, DType::f32, static_cast<std::int64_t>(2 * bytes * sets / 4)}, 1, 0);
-    return time_us(sets, [&](std::size_t set) {
-      std::byte* const from = memory + 2 * bytes * set;
-      jit::copy_on_device(from + bytes, from, bytes, stream());
-    });
+    const auto from = [&](std::size_t set) { return memory + 2 * bytes * set; };
+    // In a graph on an H100 the driver's own copy reaches only 2.4 TB/s, and a kernel 3.0.
+    const double kernel_us =
+        time_us(sets, [&](std::size_t set) { probes_.copy(from(set) + bytes, from(set), bytes); });
+    const auto by_driver = [&](std::size_t set) {
+      jit::copy_on_device(from(set) + bytes, from(set), bytes, stream());
+    };
+    return std::min(kernel_us, time_us(sets, by_driver));
   };
   const double share = std::min(1.0, static_cast<double>(rotation_) / default_rotation);
   const std::size_t fitting = std::min(static_cast<std::size_t>(0x1p30 * share), budget_ / 4);

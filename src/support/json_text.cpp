@@ -136,6 +136,10 @@ void JsonText::read_word() {
     text_.replace(offset_, length, word);
   } else if (word.size() == length && word == "infinity") {  // As Python's json module writes it.
     text_.replace(offset_, length, "\"inf\"   ");
+  } else if (text_.find_first_of("-0123456789", offset_) != offset_) {
+    throw JsonError(place_, "",
+                    fmt::format("this is not JSON: {} is no value; text needs double quotes",
+                                Json(text_.substr(offset_, length)).brief()));
   }
   advance(length);
 }

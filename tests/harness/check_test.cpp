@@ -100,6 +100,16 @@ TEST_F(Harness, IntegersMustBeEqualAndTheFirstDifferenceIsNamed) {
   EXPECT_EQ(found.first_difference, 4321);
 }
 
+TEST_F(Harness, TheRoofsCopyMovesEveryByte) {
+  std::vector<std::int32_t> values(4 * 300);
+  std::iota(values.begin(), values.end(), 0);
+  const DeviceArray<std::int32_t> from(values);
+  const DeviceArray<std::int32_t> to(values.size());
+  station_.probes().copy(reinterpret_cast<std::byte*>(to.data()),
+                         reinterpret_cast<std::byte*>(from.data()), to.bytes());
+  EXPECT_EQ(to.download(), values);
+}
+
 TEST_F(Harness, ARoundHasAtLeastTwoSetsAndMovesTheWholeRotation) {
   EXPECT_EQ(station_.sets_for(1'000'000, 256), 2U);
   EXPECT_EQ(station_.sets_for(1000, 256), 5U);

@@ -167,6 +167,8 @@ TEST(Manifest, BadInputIsRefusedWithItsCause) {
   const std::pair<std::string, std::string> cases[] = {
       {" \n", "m.json: it is empty"},
       {"[1]", "it must be an object"},
+      {"```json\n{}\n```", "\"```json\" is no value; text needs double quotes"},
+      {R"({"p": NaN})", "\"NaN\" is no value"},
       {"{\"version\": 1, ", "unexpected end of input"},
       {"{} /* ", "never ends"},
       {manifest_of("") + manifest_of(""), "not JSON"},

@@ -15,6 +15,12 @@ struct RandomFillParams {
   ProbeType type;
 };
 
+struct CopyParams {
+  u32* to;
+  const u32* from;
+  i64 pieces;  ///< Of 16 bytes.
+};
+
 /// Zero at first.
 struct Differences {
   u64 first;     ///< The complement of the lowest index that differs.
