@@ -44,8 +44,9 @@ Shape rows_shape(const Job& job, const Knobs& knobs) {
   shape.run =
       std::min(knobs.run, std::max<std::int64_t>(knobs.run * shape.lanes / 8, knobs.run / 4));
   shape.run = std::max(shape.run, ceil_div(128, shape.groups));
-  const std::int64_t registers =
-      28 + knobs.extra_registers + shape.batch * words + shape.accumulator_bytes(job) * 3 / 8;
+  const std::int64_t registers = 26 + knobs.extra_registers + shape.batch * words +
+                                 shape.accumulator_bytes(job) * 3 / 8 +
+                                 (job.writes_marks() ? 8 : 0);
   shape.blocks = blocks_for(registers, shape.threads());
   return shape;
 }
@@ -87,14 +88,13 @@ Shape packed_shape(const Job& job, const Knobs& knobs) {
 
 constexpr Knobs variations[] = {
     {},
-    {.threads = 256},
-    {.run = 64, .rounds = 4},
-    {.run = 16, .rounds = 1},
     {.batch = 4, .rounds = 8},
+    {.run = 64, .rounds = 4},
+    {.threads = 256},
+    {.run = 16, .batch = 4, .rounds = 1},
     {.lane_bytes = 32},
     {.lane_bytes = 8},
     {.extra_registers = 16},
-    {.threads = 256, .run = 16, .batch = 4, .rounds = 1},
     {.threads = 64, .run = 64, .rounds = 4},
 };
 

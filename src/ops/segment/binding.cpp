@@ -211,6 +211,7 @@ std::shared_ptr<const void> step_arguments(const Problem& step, const Sizes& nam
   if (const auto* problem = step.get_if<Backward<SegmentReduce>>()) {
     auto arguments = common_arguments(*problem, sizes, pointers);
     arguments->dy = find(pointers, "dy");
+    arguments->transposed = find(pointers, "transposed");
     arguments->dx = find(pointers, "dx");
     arguments->dx_rows = find(pointers, "dx_rows");
     arguments->dx_row_count = find(pointers, "dx_row_count");

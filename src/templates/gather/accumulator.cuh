@@ -6,12 +6,15 @@
 
 namespace shapejit::device {
 
-template <int N, int Tag>
-struct Integers {
-  i32 at[N];
+template <class Real, int Reals, int Integers>
+struct Cells {
+  Real values[Reals];
+  i32 integers[Integers];
 };
-template <int Tag>
-struct Integers<0, Tag> {};
+template <class Real, int Reals>
+struct Cells<Real, Reals, 0> {
+  Real values[Reals];
+};
 
 /// A sum that carries its rounding error along, so that it does not grow with the number of terms.
 template <class Real>
@@ -22,7 +25,8 @@ SHAPEJIT_DEVICE void add_compensated(Real& sum, Real& error, Real term) {
   sum = total;
 }
 
-/// `value / divisor`, given the divisor's reciprocal: one correction makes exact quotients exact.
+/// `value / divisor`, given about the divisor's reciprocal: one correction makes exact quotients
+/// exact.
 template <class Real>
 SHAPEJIT_DEVICE Real divide(Real value, Real divisor, Real reciprocal) {
   const auto fused = [](Real a, Real b, Real c) -> Real {
@@ -52,9 +56,8 @@ struct alignas(Config::accumulator_alignment) Accumulator {
   static constexpr bool counted =
       forward && Config::gather && Config::reduce != Reduce::sum && !marked;
 
-  Real values[elements];
-  [[no_unique_address]] Integers<marked ? elements : 0, 0> winners;  ///< Positions, or -1.
-  [[no_unique_address]] Integers<counted ? 1 : 0, 1> count;
+  /// The integers are the winners' positions, or -1; or else the one count.
+  Cells<Real, elements, marked ? elements : counted> cells;
 
   static SHAPEJIT_DEVICE Accumulator empty() {
     // A NaN loses to anything where NaNs are ignored, and so remains only if there was no value.
@@ -65,10 +68,10 @@ struct alignas(Config::accumulator_alignment) Accumulator {
     Accumulator result;
 #pragma unroll
     for (int element = 0; element < elements; ++element) {
-      result.values[element] = start;
-      if constexpr (marked) result.winners.at[element] = -1;
+      result.cells.values[element] = start;
+      if constexpr (marked) result.cells.integers[element] = -1;
     }
-    if constexpr (counted) result.count.at[0] = 0;
+    if constexpr (counted) result.cells.integers[0] = 0;
     return result;
   }
 
@@ -77,7 +80,7 @@ struct alignas(Config::accumulator_alignment) Accumulator {
   SHAPEJIT_DEVICE void add(i32 position, const Value& value) {
 #pragma unroll
     for (int element = 0; element < elements; ++element) take(element, value(element), position);
-    if constexpr (counted) ++count.at[0];
+    if constexpr (counted) ++cells.integers[0];
   }
 
   /// Takes in the entries that follow these.
@@ -85,13 +88,13 @@ struct alignas(Config::accumulator_alignment) Accumulator {
 #pragma unroll
     for (int element = 0; element < elements; ++element) {
       if constexpr (marked) {
-        const i32 winner = later.winners.at[element];
-        if (winner >= 0) take(element, later.values[element], winner);
+        const i32 winner = later.cells.integers[element];
+        if (winner >= 0) take(element, later.cells.values[element], winner);
       } else {
-        take(element, later.values[element], 0);
+        take(element, later.cells.values[element], 0);
       }
     }
-    if constexpr (counted) count.at[0] += later.count.at[0];
+    if constexpr (counted) cells.integers[0] += later.cells.integers[0];
   }
 
   SHAPEJIT_DEVICE void merge_before(Accumulator earlier) {
@@ -106,9 +109,9 @@ struct alignas(Config::accumulator_alignment) Accumulator {
     } else {
 #pragma unroll
       for (int element = 0; element < elements; ++element) {
-        add_compensated(values[element], errors[element], later.values[element]);
+        add_compensated(cells.values[element], errors[element], later.cells.values[element]);
       }
-      if constexpr (counted) count.at[0] += later.count.at[0];
+      if constexpr (counted) cells.integers[0] += later.cells.integers[0];
     }
   }
 
@@ -122,31 +125,31 @@ struct alignas(Config::accumulator_alignment) Accumulator {
                                                           value);
     };
     i32 terms = end - begin;
-    if constexpr (counted) terms = count.at[0];
+    if constexpr (counted) terms = cells.integers[0];
 
     if constexpr (extreme) {
       if constexpr (marked) write_marks(params, columns, segment, begin, end);
       if (Config::marks == Marks::rank && params.out == nullptr) return;
       write([&](int element) -> Real {
         if (absent(element, terms)) return Config::floor_at_zero ? 0 : params.empty;
-        return floored(element) ? 0 : values[element];
+        return floored(element) ? 0 : cells.values[element];
       });
     } else if constexpr (forward && Config::reduce != Reduce::sum) {
       const Real divisor = divisor_of<Config::reduce, Real>(terms);
-      const Real reciprocal = 1 / divisor;
+      const Real reciprocal = is_same<Real, f32> ? __fdividef(1, divisor) : 1 / divisor;
       write([&](int element) -> Real {
-        return terms > 0 ? divide(values[element], divisor, reciprocal) : params.empty;
+        return terms > 0 ? divide(cells.values[element], divisor, reciprocal) : params.empty;
       });
     } else {
-      write([&](int element) { return values[element]; });
+      write([&](int element) { return cells.values[element]; });
     }
   }
 
  private:
   SHAPEJIT_DEVICE void take(int element, Real value, [[maybe_unused]] i32 position) {
-    Real& best = values[element];
+    Real& best = cells.values[element];
     if constexpr (marked) {
-      i32& winner = winners.at[element];
+      i32& winner = cells.integers[element];
       const bool better = largest ? value > best : value < best;
       const bool wins = Config::keep_nan ? better | is_nan(value) | (winner < 0)
                                          : better | ((winner < 0) & !is_nan(value));
@@ -163,19 +166,21 @@ struct alignas(Config::accumulator_alignment) Accumulator {
 
   [[nodiscard]] SHAPEJIT_DEVICE bool absent(int element, [[maybe_unused]] i32 terms) const {
     if constexpr (marked) {
-      return winners.at[element] < 0;
+      return cells.integers[element] < 0;
     } else {
-      return Config::keep_nan ? terms <= 0 : is_nan(values[element]);
+      return Config::keep_nan ? terms <= 0 : is_nan(cells.values[element]);
     }
   }
 
   [[nodiscard]] SHAPEJIT_DEVICE bool floored(int element) const {
-    return Config::floor_at_zero && values[element] < 0;
+    return Config::floor_at_zero && cells.values[element] < 0;
   }
 
   SHAPEJIT_DEVICE void write_marks(const GatherParams& params, const Columns<Config>& columns,
                                    i32 segment, i32 begin, i32 end) const {
-    const auto winner = [&](int element) { return floored(element) ? -1 : winners.at[element]; };
+    const auto winner = [&](int element) {
+      return floored(element) ? -1 : cells.integers[element];
+    };
     if constexpr (Config::marks == Marks::rank) {
       const auto rank = [&](int element) {
         return winner(element) < 0 ? -1 : winner(element) - begin;

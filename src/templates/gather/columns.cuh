@@ -60,7 +60,7 @@ class Columns {
   /// Reads from a table that this kernel does not write. Elements outside the row are 0.
   template <class T>
   SHAPEJIT_DEVICE Fragment<T, Config> load_row(const void* table, i32 row, i64 stride) const {
-    const T* const from = static_cast<const T*>(table) + first_ + static_cast<u32>(row) * stride;
+    const T* const from = in_row(static_cast<const T*>(table), row, stride);
     Fragment<T, Config> fragment{};
 #pragma unroll
     for (int piece = 0; piece < Config::pieces; ++piece) {
@@ -73,7 +73,7 @@ class Columns {
   /// Writes `value(element)` for each element, or if `Add`, adds it.
   template <class T, bool Add = false, class Value>
   SHAPEJIT_DEVICE void store_row(void* table, i32 row, i64 stride, const Value& value) const {
-    T* const to = static_cast<T*>(table) + first_ + static_cast<u32>(row) * stride;
+    T* const to = in_row(static_cast<T*>(table), row, stride);
 #pragma unroll
     for (int piece = 0; piece < Config::pieces; ++piece) {
       if (!has(piece * Config::vector)) continue;
@@ -97,6 +97,14 @@ class Columns {
   static constexpr bool fixed = Config::width > 0;
   static constexpr u32 piece_width = Config::lanes * Config::vector;
   static constexpr u32 slab_width = Config::pieces * piece_width;
+
+  /// In bytes, so that a row's address is one multiply-add on a base that stays in registers.
+  template <class T>
+  SHAPEJIT_DEVICE T* in_row(T* table, u32 row, u64 stride) const {
+    using Byte = Conditional<is_same<T, const T>, const u8, u8>;
+    return reinterpret_cast<T*>(reinterpret_cast<Byte*>(table + first_) +
+                                row * (stride * sizeof(T)));
+  }
 
   const GatherParams& params_;
   u32 first_;

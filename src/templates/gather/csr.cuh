@@ -21,7 +21,8 @@ SHAPEJIT_DEVICE T clamp(T value, T least, T most) {
 
 /// The address of an element's low word.
 SHAPEJIT_DEVICE const i32* word_of(const IndexList& list, u32 position) {
-  return static_cast<const i32*>(list.data) + u64{position} * (list.wide ? 2U : 1U);
+  const u32 step = 4U << list.wide;
+  return reinterpret_cast<const i32*>(static_cast<const u8*>(list.data) + u64{position} * step);
 }
 
 /// Reads by words, so that both widths take the same path and loads can be batched.
@@ -51,6 +52,7 @@ SHAPEJIT_DEVICE i32 offset_at(const Csr& csr, i32 segment) {
 template <class T, class Key>
 SHAPEJIT_DEVICE i32 last_at_most(T value, i32 last, const Key& key) {
   i32 low = 0;
+#pragma unroll 1
   for (i32 count = last + 1; count > 1; count -= count / 2) {
     if (key(low + count / 2) <= value) low += count / 2;
   }
@@ -87,6 +89,7 @@ struct Tile {
 
   /// Copies `last + 2` offsets into shared memory, for use after a barrier.
   SHAPEJIT_DEVICE void stage_bounds(const Csr& csr, i32* bounds, int threads) const {
+#pragma unroll 1
     for (i32 index = threadIdx.x; index <= last + 1; index += threads) {
       bounds[index] = offset_at(csr, first_segment + index);
     }
@@ -102,6 +105,7 @@ struct Tile {
 template <class Visit>
 SHAPEJIT_DEVICE void for_each_tile(const Csr& csr, const Tiling& tiling, u32 slabs, i32 capacity,
                                    const Visit& visit) {
+#pragma unroll 1
   for (u32 number = blockIdx.x / slabs;;) {
     const i32 count = lesser(*tiling.count, tiling.tiles);
     const Tile tile(csr, resolve(csr.segments), tiling.cuts[number], tiling.cuts[number + 1],
@@ -120,6 +124,7 @@ template <class Visit>
 SHAPEJIT_DEVICE void for_each_stray(const Csr& csr, u64 from, u64 step, const Visit& visit) {
   const u32 before = offset_at(csr, 0);
   const u32 after = greater<u32>(offset_at(csr, resolve(csr.segments)), before);
+#pragma unroll 1
   for (u64 stray = from; stray < before + (csr.entries - after); stray += step) {
     visit(static_cast<i32>(stray < before ? stray : stray - before + after));
   }

@@ -72,6 +72,7 @@ class FlatTile {
     const u32 last = end - 1 - base_;
     const i32 first_thread = static_cast<u32>(begin - base_) / run;
     Total total = shared_.at_ends[last % run][last / run];
+#pragma unroll 1
     for (i32 thread = static_cast<i32>(last / run) - 1; thread >= first_thread;
          thread = (thread & ~31) - 1) {
       total.merge_before(tails_[thread]);
@@ -126,6 +127,7 @@ class FlatTile {
       atomicOr(&shared_.ends[last / run], 1U << last % run);
     };
     if (threadIdx.x < 2) mark(threadIdx.x == 0 ? tile_.first : tile_.end());
+#pragma unroll 1
     for (i32 index = threadIdx.x; index < tile_.segments; index += 2 * Config::threads) {
       const i32 other = index + Config::threads;
       const i32 end = offset_at(csr, tile_.first_segment + index + 1);
@@ -178,6 +180,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
     const FlatTile<Config> flat(tile, shared, relay.totals);
     flat.scan(params, round + 1 < rounds);
 
+#pragma unroll 1
     for (i32 index = threadIdx.x; index <= tile.last; index += Config::threads) {
       const i32 segment = tile.first_segment + index;
       const i32 begin = offset_at(csr, segment);

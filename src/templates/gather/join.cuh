@@ -16,6 +16,7 @@ struct Relay {
   /// A segmented scan over groups. An `open` accumulator continues that of the group before.
   /// Every thread calls it; afterwards `totals` holds each thread's result.
   SHAPEJIT_DEVICE void scan(Accumulator<Config>& own, bool is_open) {
+#pragma unroll 1
     for (i32 distance = Config::lanes;; distance *= 2) {
       totals[threadIdx.x] = own;
       open[threadIdx.x] = is_open;
@@ -105,6 +106,7 @@ class Join {
 
     Total total = Total::empty();
     typename Total::Real errors[Total::elements] = {};
+#pragma unroll 1
     for (u32 tile = begin; tile < end; tile += batch) {
       Total pieces[batch];
 #pragma unroll

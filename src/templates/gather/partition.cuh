@@ -38,6 +38,7 @@ __global__ void __launch_bounds__(Config::threads) partition(const PartitionPara
   __syncthreads();
 
   bool bad = false;
+#pragma unroll 1
   for (i32 index = threadIdx.x; index <= count && !bad; index += Config::threads) {
     bad = bounds[index] < 0 || (index > 0 && bounds[index] < bounds[index - 1]);
     if (bad && !csr.derived) report(params.status, Fault::offset, first + index - csr.ends);
@@ -49,6 +50,7 @@ __global__ void __launch_bounds__(Config::threads) partition(const PartitionPara
   const auto tiles_before = [&](u32 item) { return item / items + (item % items != 0); };
   const u32 end = tiles_before(item_of(count));
   const u32 begin = first == 0 ? 0 : tiles_before(item_of(0));
+#pragma unroll 1
   for (u32 tile = begin + blockIdx.y * Config::threads + threadIdx.x; tile < end;
        tile += gridDim.y * Config::threads) {
     i32 index = last_at_most(tile * items, count - 1, item_of);
@@ -63,6 +65,7 @@ __global__ void __launch_bounds__(Config::threads) partition(const PartitionPara
       }
     }
     tiling.cuts[tile] = {first + index, bounds[index] + into};
+#pragma unroll 1
     for (i32 slab = 0; slab < tiling.slabs; ++slab) {
       tiling.arrivals[u64{tile} * tiling.slabs + slab] = 0;
     }

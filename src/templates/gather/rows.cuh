@@ -33,12 +33,14 @@ struct StagedTile {
     const i32 bound = offset_at(csr, tile.first_segment + lesser(own, tile.last + 1));
     if (tile.entries > 0) fill_entries(params, tile);
     if (own <= tile.last + 1) bounds[own] = bound;
+#pragma unroll 1
     for (i32 index = own + Config::threads; index <= tile.last + 1; index += Config::threads) {
       bounds[index] = offset_at(csr, tile.first_segment + index);
     }
     __syncthreads();
 
     bool empty = false;
+#pragma unroll 1
     for (i32 index = own; index < tile.segments; index += Config::threads) {
       const i32 end = bounds[index + 1];
       if (end == bounds[index]) {
@@ -105,6 +107,7 @@ struct StagedTile {
   }
 
   SHAPEJIT_DEVICE void note_other_rows(const GatherParams& params, const Tile& tile) {
+#pragma unroll 1
     for (i32 index = threadIdx.x; index < tile.entries; index += Config::threads) {
       i32 row = tile.first_segment + tile.segment_of(tile.first + index, bounds);
       if (Terms::gradient && params.row_ids != nullptr) {
@@ -123,14 +126,17 @@ SHAPEJIT_DEVICE void walk_entries(const GatherParams& params, const Columns<Conf
                                   i32 end, Accumulator<Config>& total,
                                   const EndSegment& end_segment) {
   using Terms = Operands<Config>;
+#pragma unroll 1
   for (i32 index = begin; index < end; index += Config::batch) {
+    // Loads have no conditions, which would triple their cost: a skipped entry reads row 0, and a
+    // short batch reads its last row again.
     Terms terms[Config::batch];
 #pragma unroll
     for (int next = 0; next < Config::batch; ++next) {
-      const i32 source = index + next < end ? staged.entries[index + next].source : -1;
-      if (source < 0) continue;
+      const i32 staged_index = lesser(index + next, end - 1);
+      const i32 source = greater(staged.entries[staged_index].source, 0);
       i32 other = 0;
-      if constexpr (Terms::compares) other = staged.notes[index + next];
+      if constexpr (Terms::compares) other = staged.notes[staged_index];
       terms[next].load_row(params, columns, Terms::gradient ? other : source);
       terms[next].load_segment(params, columns, Terms::gradient ? source : other);
     }
@@ -138,7 +144,7 @@ SHAPEJIT_DEVICE void walk_entries(const GatherParams& params, const Columns<Conf
     for (int next = 0; next < Config::batch; ++next) {
       if (index + next >= end) break;
       const auto entry = staged.entries[index + next];
-      if (entry.source >= 0) {
+      if (!Config::gather || entry.source >= 0) {
         const auto note = Terms::has_note ? staged.notes[index + next] : 0;
         terms[next].with_term(params, columns, entry.source, note, [&](const auto& term) {
           total.add(first_position + index + next, term);
@@ -164,6 +170,9 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
   const Columns<Config> columns(params);
   const Join<Config> join(params, columns, params.tiling.items);
   const i32 group = columns.group();
+  // Then every entry is skipped, and there is no row 0 to read in its place.
+  const bool no_rows =
+      Config::gather && (params.rows == 0 || params.forward.segments.capacity == 0);
   wait_for_previous_kernel();
 
   const auto reduce_tile = [&](const Tile& tile, i32 number) {
@@ -171,11 +180,16 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
       total.finish(params, columns, tile.first_segment + index, staged.bounds[index],
                    staged.bounds[index + 1]);
     };
-    if (staged.fill(params, csr, tile) && !Config::accumulate && columns.in_group()) {
+    const bool some_empty = staged.fill(params, csr, tile) || no_rows;
+    if (some_empty && !Config::accumulate && columns.in_group()) {
+#pragma unroll 1
       for (i32 index = group; index < tile.segments; index += Config::groups) {
-        if (staged.bounds[index] == staged.bounds[index + 1]) finish(Total::empty(), index);
+        if (no_rows || staged.bounds[index] == staged.bounds[index + 1]) {
+          finish(Total::empty(), index);
+        }
       }
     }
+    if (no_rows) return;
 
     // With many groups in a warp, an odd run keeps their entries in different banks.
     const i32 run = divide_up(tile.entries, Config::groups) | (Config::lanes < 8 ? 1 : 0);

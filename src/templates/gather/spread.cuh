@@ -15,7 +15,7 @@ SHAPEJIT_DEVICE void spread_run(const GatherParams& params, const Columns<Config
                                 const Tile& tile, const i32* bounds, u32 first,
                                 const Write& write) {
   using Terms = Operands<Config>;
-  Terms terms;
+  Terms terms{};
   Compute<typename Config::Value> share;
   i32 index = tile.segment_of(greater<i32>(first, tile.first), bounds);
   i32 begin;
@@ -95,6 +95,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
     __syncthreads();
     if (!columns.in_group()) return;
     const u32 base = tile.first - (Config::packed ? tile.first % Config::run : 0);
+#pragma unroll 1
     for (u32 first = base + columns.group() * Config::run; first < static_cast<u32>(tile.end());
          first += Config::groups * Config::run) {
       if constexpr (Config::packed) {

@@ -66,6 +66,7 @@ SHAPEJIT_DEVICE void fill_empty_chunk(const OffsetsParams& params, u32 chunk) {
   const i64 last = first + offset_chunk - 1;
   if (last > params.segments) return;
   u32 below = 0;
+#pragma unroll 1
   for (u32 end = params.entries; below < end;) {
     const u32 middle = below + (end - below) / 2;
     if (index_at(params.keys, middle) < first) {
@@ -75,6 +76,7 @@ SHAPEJIT_DEVICE void fill_empty_chunk(const OffsetsParams& params, u32 chunk) {
     }
   }
   if (below < static_cast<u32>(params.entries) && index_at(params.keys, below) < last) return;
+#pragma unroll 1
   for (i64 segment = first; segment <= last; ++segment) params.offsets[segment] = below;
 }
 
@@ -105,6 +107,7 @@ __global__ void __launch_bounds__(list_threads) find_offsets(const OffsetsParams
     }
     const u32 end = clamp<i64>(keys[item], -1, params.segments) + 1;
     u32 segment = clamp<i64>(befores[item], -1, params.segments) + 1;
+#pragma unroll 1
     for (; segment < end; ++segment) {
       if (segment % offset_chunk == 0) segment = end - end % offset_chunk;
       if (segment < end) params.offsets[segment] = static_cast<i32>(position);
