@@ -6,6 +6,8 @@
 #include <shapejit/pool.hpp>
 
 #include <atomic>
+#include <cstdlib>
+#include <filesystem>
 #include <future>
 #include <stdexcept>
 #include <thread>
@@ -29,10 +31,31 @@ Kernel spinner() {
           "spin"};
 }
 
+/// An empty disk cache, so that every shape is new on every run.
+class ScratchCache {
+ public:
+  ScratchCache() {
+    if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make " + path_);
+  }
+  ~ScratchCache() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+  ScratchCache(const ScratchCache&) = delete;
+  ScratchCache& operator=(const ScratchCache&) = delete;
+
+  [[nodiscard]] Engine engine(OnMiss on_miss) const {
+    return Engine({.cache_dir = path_, .on_miss = on_miss, .max_variants = 0});
+  }
+
+ private:
+  std::string path_ = std::filesystem::temp_directory_path() / "shapejit-bench-XXXXXX";
+};
+
 }  // namespace
 
 void measure_new_shapes() {
-  constexpr int shapes = 10;
+  constexpr int shapes = 7;
   const jit::DeviceBuffer x(64 << 20);
   const jit::DeviceBuffer y(64 << 20);
   const jit::DeviceStream stream;
@@ -46,8 +69,9 @@ void measure_new_shapes() {
     });
   };
 
-  const Engine background({.cache_dir = "off", .on_miss = OnMiss::background, .max_variants = 0});
-  const Engine waiting({.cache_dir = "off", .on_miss = OnMiss::compile, .max_variants = 0});
+  const ScratchCache cache;
+  const Engine background = cache.engine(OnMiss::background);
+  const Engine waiting = cache.engine(OnMiss::compile);
   background.warm(pool_of(0), background.target());
   (void)waiting.plan(pool_of(0));
   report("background, loading the general kernel too", {first_result(background, true)});
@@ -72,7 +96,7 @@ void measure_new_shapes() {
 
 void measure_load_stalls() {
   constexpr int loads = 8;
-  const Engine engine({.cache_dir = "off", .max_variants = 0});
+  const Engine engine({.max_variants = 0});
   const jit::DeviceBuffer out(4);
   const jit::DeviceStream stream;
   const Plan<Kernel> spin = engine.plan(spinner());
