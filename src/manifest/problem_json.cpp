@@ -16,7 +16,7 @@ Problem Problem::from_json(std::string_view text) {
     if (entry.pass == "train") {
       manifest::refuse_value("pass", *json.find("pass"), "a single pass, such as forward");
     }
-    return entry.op->steps(entry).back().problem;
+    return manifest::problems_of(entry).back();
   } catch (const JsonError& error) {
     error.rethrow_in(origin);
   }

@@ -90,6 +90,37 @@ TEST_F(RunVerb, ADynamicProblemTakesItsBatchFromTheFile) {
   expect_failure(2, "run m.json --in x=x.npy", {"m.json", "shape"});
 }
 
+TEST_F(RunVerb, IndicesOfAnyIntegerTypeServeAndASparseGradientHasExactlyItsRows) {
+  manifest(R"({"op": "segment_reduce", "width": 1, "gather": true, "gradient": "sparse",
+               "pass": "train"})");
+  save("x.npy", DType::f32, {5}, {10, 20, 30, 40, 50});
+  save("offsets.npy", DType::i64, {3}, {0, 3, 4});
+  save("indices.npy", DType::u8, {4}, {4, 1, 4, 1});
+  save("dy.npy", DType::f32, {2, 1}, {1, 10});
+  succeed(
+      "run m.json --in x=x.npy offsets=offsets.npy indices=indices.npy dy=dy.npy "
+      "--out y=y.npy dx=dx.npy dx_rows=rows.npy");
+  EXPECT_THAT(load("y.npy", DType::f32, {2, 1}), ElementsAre(120, 20));
+  EXPECT_THAT(load("rows.npy", DType::i32, {2}), ElementsAre(1, 4));
+  EXPECT_THAT(load("dx.npy", DType::f32, {2, 1}), ElementsAre(11, 2));
+}
+
+TEST_F(RunVerb, ACountComesFromTheFilesUnlessGivenAndAFaultIsBadInput) {
+  manifest(R"({"op": "segment_reduce", "width": 1, "segments": "sorted_ids"})");
+  save("x.npy", DType::f32, {2, 1}, {3, 4});
+  save("ids.npy", DType::i32, {2}, {0, 2});
+  const std::string line = "run m.json --in x=x.npy segment_ids=ids.npy --out y=y.npy";
+  succeed(line);
+  EXPECT_THAT(load("y.npy", DType::f32, {3, 1}), ElementsAre(3, 0, 4));
+  succeed(line + " --size segments=4");
+  EXPECT_THAT(load("y.npy", DType::f32, {4, 1}), ElementsAre(3, 0, 4, 0));
+
+  expect_failure(2, line + " --size segments=2", {"ids.npy", "position 1"});
+  save("ids.npy", DType::i64, {2}, {0, 0x1p32});
+  expect_failure(2, line, {"ids.npy: segment_ids", "does not fit i32"});
+  EXPECT_THAT(load("y.npy", DType::f32, {4, 1}), ElementsAre(3, 0, 4, 0));
+}
+
 TEST_F(RunVerb, BadInputExitsWith2AndWritesNothingEvenWithNoGpu) {
   manifest(pool_ + "}");
   save_ramp();

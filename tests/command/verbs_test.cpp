@@ -70,6 +70,21 @@ TEST_F(Command, WarmFailsWhenItCannotCompileOrStore) {
                  {{"SHAPEJIT_CACHE_DIR", folder_ / "m.json/cache"}});
 }
 
+TEST_F(Command, AUsersKernelThatDoesNotCompileIsCountedAndBenchPassesOverIt) {
+  folder_.write("layers/broken.cuh", "template <class Config> __global__ void broken() { oops; }");
+  folder_.write("layers/m.json", R"({"version": 1, "problems": [
+      {"name": "mine", "op": "kernel", "source": "broken.cuh", "entry": "broken"},)" +
+                                     stem + "]}");
+  const ProcessResult warmed = shapejit("warm layers/m.json --json");
+  EXPECT_EQ(warmed.exit_code, 1);
+  EXPECT_THAT(warmed.err, testing::AllOf(HasSubstr("problem \"mine\""), HasSubstr("oops")));
+  EXPECT_EQ(get<Count>(Json::parse(warmed.out), "failed"), 1);
+  EXPECT_GT(get<Count>(Json::parse(warmed.out), "compiled"), 0);
+
+  EXPECT_EQ(get<Json::Array>(json("bench layers/m.json --rotate 4K"), "cases").size(), 1U);
+  expect_failure(2, "bench layers/m.json --filter mine --rotate 4K", {"mine"});
+}
+
 TEST_F(Command, ProgressShowsOnlyOnATerminal) {
   manifest(stem);
   EXPECT_EQ(shapejit("warm m.json").err, "");
