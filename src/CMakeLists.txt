@@ -13,6 +13,28 @@ add_library(shapejit_private STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embed
 target_include_directories(shapejit_private PUBLIC ${PROJECT_SOURCE_DIR}/include . templates)
 target_include_directories(shapejit_private SYSTEM PRIVATE ${SHAPEJIT_XXHASH_INCLUDE_DIR})
 target_compile_definitions(shapejit_private PRIVATE SHAPEJIT_VERSION="${PROJECT_VERSION}")
+# After the system's folders, so that a toolkit under /usr shadows nothing.
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -idirafter OUTPUT_VARIABLE find_nvtx)
+set_source_files_properties(jit/trace.cpp PROPERTIES COMPILE_OPTIONS "${find_nvtx}")
 target_link_libraries(shapejit_private
-  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
-  PRIVATE spdlog::spdlog)
+  PUBLIC nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+if(SHAPEJIT_SELF_CONTAINED)
+  # Not spdlog's own header-only target, which links to a compiled fmt.
+  target_link_libraries(shapejit_private PUBLIC fmt::fmt-header-only)
+  target_compile_definitions(shapejit_private PRIVATE SPDLOG_FMT_EXTERNAL)
+  target_include_directories(shapejit_private SYSTEM PRIVATE
+    $<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>)
+else()
+  target_link_libraries(shapejit_private PUBLIC fmt::fmt PRIVATE spdlog::spdlog)
+endif()
+
+# The same objects, with only the public API exported. Its soname changes with each release.
+add_library(shapejit SHARED $<TARGET_OBJECTS:shapejit_private>)
+add_library(shapejit::shapejit ALIAS shapejit)
+target_compile_features(shapejit INTERFACE cxx_std_20)
+target_include_directories(shapejit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(shapejit PRIVATE shapejit_private)
+target_link_options(shapejit PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(shapejit PROPERTIES
+  SOVERSION ${PROJECT_VERSION} LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,5 +1,8 @@
 include(GoogleTest)
 
+# Test code gains nothing from more, and is most of what a full build compiles.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
 add_subdirectory(host)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)

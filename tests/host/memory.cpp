@@ -1,6 +1,7 @@
 // Device memory is heap memory of the exact size, so that ASan sees a step past either end.
 
 #include "host/driver.hpp"
+#include "host/store.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -23,7 +24,8 @@ void* pointer_to(Address address) { return reinterpret_cast<void*>(address); }
 
 Result range_status(Address start, std::size_t bytes) {
   if (const Result status = context_status()) return status;
-  if (bytes == 0) return success;
+  // The Python tests pass the memory of CPU arrays.
+  if (bytes == 0 || setting("SHAPEJIT_HOST_ANY_MEMORY", 0) != 0) return success;
   auto allocation = heap().allocations.upper_bound(start);
   if (allocation != heap().allocations.begin()) {
     --allocation;

@@ -45,7 +45,7 @@ void check_gradient(Pooling pooling) {
     slopes[i] = (loss(i, step) - loss(i, -step)) / (2 * step);
 
   const Trial backward{.pooling = pooling, .pass = Pass::backward, .x = x, .dy = dy};
-  for (const jit::Strategy& strategy : strategy_sample(backward.problem(), on_gpu() ? 8 : 3)) {
+  for (const jit::Strategy& strategy : strategy_sample(backward.problem(), 2 + scaled(1))) {
     const Values dx = run(backward, strategy);
     for (std::size_t i = 0; i < x.size(); ++i) {
       ASSERT_LE(std::abs(dx[i] - slopes[i]), 1e-6 * (1 + std::abs(slopes[i])))

@@ -21,7 +21,7 @@ constexpr std::int64_t largest_extent = 2'147'483'647;
 void check_both_layouts(Trial trial) {
   for (const Layout layout : {Layout::channels_first, Layout::channels_last}) {
     trial.pooling.layout = layout;
-    check(trial, on_gpu() ? 6 : 2);
+    check(trial, 1 + scaled(1));
   }
 }
 

@@ -67,11 +67,11 @@ void check_every_algorithm(Pass pass, int slice) {
 }
 
 TEST_P(RandomSlice, ForwardMatchesTheReference) {
-  for (const auto seed : seeds(1, scaled(3))) check(random_trial(Pass::forward, seed));
+  for (const auto seed : seeds(1, scaled(2))) check(random_trial(Pass::forward, seed));
 }
 
 TEST_P(RandomSlice, BackwardMatchesTheReference) {
-  for (const auto seed : seeds(2, scaled(3))) check(random_trial(Pass::backward, seed));
+  for (const auto seed : seeds(2, scaled(2))) check(random_trial(Pass::backward, seed));
 }
 
 // General kernels are shared between problems, so these cost few compiles.

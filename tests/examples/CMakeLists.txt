@@ -1,0 +1,2 @@
+shapejit_add_tests(examples)
+add_dependencies(examples_tests examples host_runtime shapejit_command)
