@@ -49,7 +49,10 @@ std::optional<Selection> Bundles::select_from(const cache::Bundle& bundle, const
     reject_as_stale(bundle);
   }
   for (const KernelSpec& spec : selection.program.kernels) {
-    if (!bundle.find(generate_source(spec, plan->architecture).key)) reject_as_stale(bundle);
+    const auto has = [&](bool line_info) {
+      return bundle.find(generate_source(spec, plan->architecture, line_info).key).has_value();
+    };
+    if (!has(false) && !has(true)) reject_as_stale(bundle);
   }
   return selection;
 }
@@ -84,8 +87,11 @@ std::string Bundles::explain_miss(const Problem& problem, const Target& target) 
   for (const cache::Bundle& bundle : bundles_) {
     std::string note;
     try {
-      if (!select_from(bundle, problem, problem.to_json(), target))
-        note = bundle.miss_note(target.architecture);
+      note = select_from(bundle, problem, problem.to_json(), target)
+                 ? bundle.name() +
+                       " has this problem, but from another line_info setting, or from an NVRTC "
+                       "too new for the driver"
+                 : bundle.miss_note(target.architecture);
     } catch (const InputError& error) {
       note = error.what();
     }

@@ -1,12 +1,11 @@
 // Where a plan's strategy and kernels come from: bundles, tuning records, and the planner.
 
 #include "cache/bundle.hpp"
+#include "jit/driver.hpp"
 #include "ramp.hpp"
 #include "support/environment.hpp"
 #include "support/process.hpp"
 #include "tuning/record.hpp"
-
-#include "jit/driver.hpp"
 
 namespace shapejit::test {
 namespace {
@@ -19,8 +18,9 @@ using testing::IsEmpty;
 class SelectionTest : public EngineTest {
  protected:
   /// For `Ramp{}` with 16 threads, which the planner would not choose.
-  static cache::Bundle::Contents contents(const Target& target = Engine().target()) {
-    const Engine engine;
+  static cache::Bundle::Contents contents(const Target& target = Engine().target(),
+                                          bool line_info = false) {
+    const Engine engine({.line_info = line_info});
     const jit::Strategy strategy{"fixed", {{"threads", 16}}};
     cache::Bundle::Contents made{
         {{Problem(Ramp{}).to_json(), target.architecture, strategy.to_string()}}, {}};
@@ -68,6 +68,14 @@ TEST_F(SelectionTest, ABundleLoadsFromMemory) {
   EXPECT_EQ(run(Engine(embedded).plan(Ramp{})), 16);
   embedded.bundle_images = {std::as_bytes(std::span(bytes).first(bytes.size() / 2))};
   EXPECT_THAT(error_of([&] { Engine{embedded}; }).what(), HasSubstr("bundle_images[0]"));
+}
+
+TEST_F(SelectionTest, ABundleWithLineInformationServesThatSetting) {
+  EngineOptions strict = with_bundle(encode(contents(Engine().target(), true)), OnMiss::fail);
+  EXPECT_THAT(error_of([&] { (void)Engine(strict).plan(Ramp{}); }).what(), HasSubstr("line_info"));
+  strict.line_info = true;
+  EXPECT_EQ(run(Engine(strict).plan(Ramp{})), 16);
+  EXPECT_THAT(warnings(), IsEmpty());
 }
 
 TEST_F(SelectionTest, AMissingBundleIsAnError) {
