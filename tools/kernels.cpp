@@ -44,6 +44,7 @@ KernelList list_kernels(const Engine& engine, const manifest::Document& document
       list.owners.push_back(owner);
     }
   };
+  Progress progress("Planning", destinations.size() * document.cases.size());
   for (const Destination& destination : destinations) {
     if (candidates) add(harness::Probes::sources(engine, destination.target), "harness");
     for (const manifest::Entry& entry : document.cases) {
@@ -59,6 +60,7 @@ KernelList list_kernels(const Engine& engine, const manifest::Document& document
           manifest::blame(document, entry, error);
         }
       }
+      progress.advance(entry.label);
     }
   }
   list.problems = problems.size();

@@ -55,7 +55,7 @@ void print_error(std::string_view message) { print_note(fmt::format("shapejit: {
 int report(const Error& error) {
   print_error(error.what());
   if (error.code() == ErrorCode::no_driver) {
-    print_note("Name a target with --target sm_90. Only run, bench and tune need a GPU.");
+    print_note("run, bench and tune need a GPU. With none, give the others --target sm_90.");
   }
   return dynamic_cast<const InputError*>(&error) != nullptr ? exit_bad_input : exit_failure;
 }

@@ -69,6 +69,18 @@ std::vector<ops::HostArray> launch(const harness::Workload& workload, const ops:
   return arrays;
 }
 
+/// No file appears until all are written.
+void write_outputs(const Assignments& paths, const std::vector<ops::HostArray>& arrays) {
+  std::vector<AtomicFile> files;
+  for (const auto& [name, path] : paths) {
+    const ops::HostArray& array = arrays[files.size()];
+    AtomicFile& file = files.emplace_back(path);
+    file.write(harness::npy_header(array));
+    file.write({reinterpret_cast<const char*>(array.data.data()), array.data.size()});
+  }
+  for (AtomicFile& file : files) file.commit();
+}
+
 void print_outputs(const manifest::Entry& entry, const Assignments& paths,
                    const std::vector<ops::HostArray>& arrays, bool json) {
   Json::Array rows;
@@ -113,24 +125,16 @@ int run(const Request& request, bool json) {
   ops::HostArrays inputs =
       read_inputs(input_paths, dtype.is_null() ? "" : manifest::read_text("dtype", dtype));
 
-  std::vector<AtomicFile> files;
   std::vector<ops::HostArray> arrays;
   try {
     const harness::Workload workload = lay_out(entry, inputs, given);
     fit_inputs(workload, input_paths, inputs);
     const std::vector<ops::Tensor> outputs = find_outputs(workload, output_paths);
-    for (const auto& [name, path] : output_paths) files.emplace_back(path);
     arrays = launch(workload, inputs, outputs);
   } catch (const InputError& error) {
     blame_files(error, document, input_paths);
   }
-  // No file appears until all are written.
-  for (std::size_t index = 0; index < files.size(); ++index) {
-    const std::vector<std::byte>& data = arrays[index].data;
-    files[index].write(harness::npy_header(arrays[index]));
-    files[index].write({reinterpret_cast<const char*>(data.data()), data.size()});
-  }
-  for (AtomicFile& file : files) file.commit();
+  write_outputs(output_paths, arrays);
   print_outputs(entry, output_paths, arrays, json);
   return exit_success;
 }

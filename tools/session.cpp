@@ -56,7 +56,8 @@ Session::Session(const Engine& engine, const SessionRequest& request,
       roof_(station_.measure_roof()) {}
 
 std::optional<double> Session::roof_us(const ops::Example& example) const {
-  return example.least_bytes ? std::optional(roof_.time_us(*example.least_bytes)) : std::nullopt;
+  const std::int64_t bytes = example.least_bytes.value_or(0);
+  return bytes > 0 ? std::optional(roof_.time_us(bytes)) : std::nullopt;
 }
 
 std::string Session::heading() const {

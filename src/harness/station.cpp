@@ -49,7 +49,8 @@ double Station::time_us(std::size_t sets, const std::function<void(std::size_t)>
   constexpr std::size_t replays = 7;
   const std::array<jit::DeviceEvent, replays + 1> events;
   const auto per_set = [&](std::size_t replay) {
-    return events[replay + 1].microseconds_since(events[replay]) / static_cast<double>(sets);
+    const double round_us = events[replay + 1].microseconds_since(events[replay]);
+    return std::max(round_us / static_cast<double>(sets), 1e-3);  // Ratios divide by it.
   };
 
   events[0].record(stream());
@@ -89,7 +90,7 @@ Roof Station::measure_roof() {
   const std::size_t fitting = std::min(static_cast<std::size_t>(0x1p30 * share), budget_ / 4);
   const std::size_t small = std::max<std::size_t>(fitting / 16 / 256, 1) * 256;
   const std::size_t large = 16 * small;
-  const double large_us = std::max(copy_us(large), 1e-3);
+  const double large_us = copy_us(large);
   const double small_us = copy_us(small);
 
   const double latency_us = (16 * small_us - large_us) / 15;

@@ -30,8 +30,7 @@ void Scoreboard::add(const jit::DeviceInfo& device, const std::vector<Contest>& 
     ++score.rounds;
     score.log_times.resize(candidates.size());
     for (std::size_t rank = 0; rank < candidates.size(); ++rank) {
-      score.log_times[rank] +=
-          std::log(std::max(candidates[rank].time_us.value_or(HUGE_VAL), 1e-3));
+      score.log_times[rank] += std::log(candidates[rank].time_us.value_or(HUGE_VAL));
     }
     const auto best = std::min_element(score.log_times.begin(), score.log_times.end());
     if (best == score.log_times.end() || std::isinf(*best)) continue;
