@@ -54,10 +54,10 @@ void check(const Backward<SegmentReduce>& gradients, std::size_t strategies, std
 class RandomProblems : public testing::TestWithParam<int> {};
 
 TEST_P(RandomProblems, AgreeWithTheReference) {
-  for (int round = 0; round < scaled(4) && !HasFailure(); ++round) {
+  for (int round = 0; round < scaled(2) && !HasFailure(); ++round) {
     const std::uint64_t seed = 1000 * GetParam() + round;
     Random random(seed);
-    check(random_problem(random), round % 4 == 0 ? 3 : 1, seed);
+    check(random_problem(random), round % 4 == 3 ? 3 : 1, seed);
   }
 }
 

@@ -169,6 +169,9 @@ Sizes infer_sizes(const SegmentReduce& problem, const HostArrays& inputs, const 
   const std::string_view list = list_name(problem.segments);
 
   Sizes sizes = given;
+  std::erase_if(sizes, [](const auto& size) {
+    return size.first != "rows" && size.first != "entries" && size.first != "segments";
+  });
   if (has_ids(problem.segments)) {
     sizes.try_emplace("entries", rows_of_first({list}).value_or(0));
     sizes.try_emplace("segments", rows_of_first({"dy"}).value_or(largest_plus_one(*input(list))));
@@ -194,7 +197,11 @@ std::vector<Tensor> step_tensors(const Problem& step, const Sizes& named) {
   const SegmentSizes sizes = sizes_from(named);
   if (const auto* problem = step.get_if<SegmentReduce>()) return forward_tensors(*problem, sizes);
   if (const auto* problem = step.get_if<Backward<SegmentReduce>>()) {
-    return backward_tensors(*problem, sizes, !named.contains(without_x));
+    std::vector<Tensor> tensors = backward_tensors(*problem, sizes, !named.contains(without_x));
+    if (named.contains(after_transpose))
+      tensors.push_back(
+          opaque("transposed", transposed_bytes(transpose_of(problem->forward), sizes)));
+    return tensors;
   }
   const SegmentTranspose& problem = *step.get_if<SegmentTranspose>();
   std::vector<Tensor> tensors = common_tensors(problem, problem, true, sizes);

@@ -23,7 +23,17 @@ class SegmentOp final : public Op {
     Entry entry = *item.entry.get_if<Entry>();
     SegmentReduce& problem = entry.forward;
     if (item.pass == "forward") return {{problem}};
-    if (item.pass == "transpose") return {{structure_part(problem)}};
+    if (item.pass == "transpose") {
+      // Its result is opaque, so it is checked through the gradient of a narrow mean.
+      const Entry reader{{.reduce = Reduce::mean,
+                          .gather = true,
+                          .weighted = true,
+                          .segments = problem.segments,
+                          .index_dtype = problem.index_dtype,
+                          .padding_index = problem.padding_index,
+                          .gradient = problem.gradient}};
+      return {{structure_part(problem)}, {reader, Step::Role::example}};
+    }
     const Reads reads = backward_reads(problem);
     if (item.pass == "train") {
       // Keeping the winners saves the backward pass from finding them again.
@@ -44,6 +54,7 @@ class SegmentOp final : public Op {
     Example example =
         make_example(problem_of(item), std::any_cast<const ExampleFields&>(item.example));
     if (item.pass != "forward") example.least_bytes.reset();
+    if (item.pass == "transpose") example.sizes.emplace(after_transpose, 1);
     return example;
   }
 

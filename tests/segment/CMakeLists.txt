@@ -1,0 +1,2 @@
+shapejit_add_tests(segment)
+add_dependencies(segment_tests shapejit_command)

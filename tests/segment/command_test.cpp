@@ -1,0 +1,118 @@
+#include "harness/npy.hpp"
+#include "manifest/reader.hpp"
+#include "support/environment.hpp"
+#include "support/process.hpp"
+#include "support/values.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+namespace shapejit::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+std::string manifest_of(const std::string& fields) {
+  return R"({"version": 1, "problems": [{"op": "segment_reduce", )" + fields + "}]}";
+}
+
+class Command : public testing::Test {
+ protected:
+  void save(const std::string& name, DType dtype, const std::vector<std::int64_t>& shape,
+            const std::vector<double>& values) {
+    const ops::HostArray array{dtype, shape, encode(dtype, values)};
+    folder_.write(name + ".npy",
+                  harness::npy_header(array).append(
+                      reinterpret_cast<const char*>(array.data.data()), array.data.size()));
+    files_.insert(files_.end(), {"--in", name + "=" + name + ".npy"});
+  }
+
+  ProcessResult call(const std::string& verb, const std::string& fields,
+                     std::vector<std::string> words) {
+    words.insert(words.begin(), {verb, folder_.write("problem.json", manifest_of(fields))});
+    words.insert(words.end(), files_.begin(), files_.end());
+    return run_command(words, {.folder = folder_.path()});
+  }
+
+  [[nodiscard]] std::vector<double> load(const std::string& file) const {
+    const ops::HostArray array = harness::read_npy(folder_ / file);
+    return decode(array.dtype, array.data);
+  }
+
+ private:
+  TempFolder folder_;
+  std::vector<std::string> files_;
+};
+
+TEST_F(Command, TrainsAndKeepsOnlyTheRowsOfASparseGradient) {
+  save("x", DType::f32, {4, 1}, {1, 2, 4, 8});
+  save("offsets", DType::i32, {3}, {0, 2, 3});
+  save("indices", DType::i32, {3}, {3, 1, 3});
+  save("weights", DType::f32, {3}, {1, 2, 3});
+  save("dy", DType::f32, {2, 1}, {10, 100});
+  const ProcessResult result =
+      call("run", R"("gather": true, "weighted": true, "gradient": "sparse", "pass": "train")",
+           {"--out", "y=y.npy", "dx=dx.npy", "dx_rows=rows.npy", "dweights=dweights.npy"});
+  ASSERT_EQ(result.exit_code, 0) << result;
+  EXPECT_THAT(load("y.npy"), ElementsAre(12, 24));
+  EXPECT_THAT(load("rows.npy"), ElementsAre(1, 3));
+  EXPECT_THAT(load("dx.npy"), ElementsAre(20, 310));
+  EXPECT_THAT(load("dweights.npy"), ElementsAre(80, 20, 800));
+}
+
+TEST_F(Command, CountsSegmentsFromTheLargestIdUnlessTold) {
+  save("x", DType::f32, {3, 1}, {1, 2, 4});
+  save("segment_ids", DType::i32, {3}, {2, 0, 2});
+  ASSERT_EQ(call("run", R"("segments": "ids")", {"--out", "y=y.npy"}).exit_code, 0);
+  EXPECT_THAT(load("y.npy"), ElementsAre(2, 0, 5));
+  ASSERT_EQ(
+      call("run", R"("segments": "ids")", {"--out", "y=y.npy", "--size", "segments=4"}).exit_code,
+      0);
+  EXPECT_THAT(load("y.npy"), ElementsAre(2, 0, 5, 0));
+}
+
+TEST_F(Command, ExitsTwoOnAFault) {
+  save("x", DType::f32, {5, 1}, {1, 2, 3, 4, 5});
+  save("offsets", DType::i32, {3}, {0, -7, 5});
+  const ProcessResult result = call("run", R"("width": 1)", {"--out", "y=y.npy"});
+  EXPECT_EQ(result.exit_code, 2);
+  EXPECT_THAT(result.err, HasSubstr("the offset at position 1 is out of range"));
+}
+
+TEST_F(Command, BenchChecksEveryPass) {
+  const ProcessResult result = call("bench", R"(
+      "reduce": "max", "width": 4, "gather": true, "gradient": "sparse", "segments": "ends",
+      "ties": "all", "sweep": {"pass": ["forward", "backward", "train", "transpose"]},
+      "example": {"rows": 50, "segments": 20, "mean_length": 4, "lengths": "power_law"})",
+                                    {"--rotate", "1K"});
+  EXPECT_EQ(result.exit_code, 0) << result;
+}
+
+ops::Example example_of(const std::string& fields) {
+  const manifest::Document document = manifest::parse_document(manifest_of(fields), "test");
+  return document.cases.front().op->example(document.cases.front(), {});
+}
+
+TEST(Examples, CountTheLeastBytes) {
+  const std::string counts = R"("example": {"rows": 1, "segments": 10, "mean_length": 6, )";
+  const std::string bag = R"("width": 8, "dtype": "f16", "gather": true, "weighted": true, )";
+  constexpr std::int64_t beside_x = 10 * 16 + 11 * 4 + 60 * 4 + 60 * 2;
+  EXPECT_EQ(example_of(bag + counts + R"("lengths": "constant"})").least_bytes, 60 * 16 + beside_x);
+  EXPECT_EQ(
+      example_of(bag + counts + R"("lengths": "constant", "indices": "power_law"})").least_bytes,
+      16 + beside_x);
+  EXPECT_EQ(example_of(counts + R"("lengths": "one_giant"})").sizes.at("entries"), 9 * 3 + 30);
+  EXPECT_FALSE(example_of(R"("pass": "train")").least_bytes);
+}
+
+TEST(Examples, HaveAboutTheMeanLength) {
+  for (const std::string lengths : {"uniform", "power_law"}) {
+    const ops::Example example = example_of(
+        R"("example": {"segments": 200000, "mean_length": 12, "lengths": ")" + lengths + "\"}");
+    EXPECT_NEAR(static_cast<double>(example.sizes.at("entries")) / 200000, 12, 0.6) << lengths;
+  }
+}
+
+}  // namespace
+}  // namespace shapejit::test
