@@ -28,25 +28,17 @@ bool names_bundle(const Request& request) {
   return !request.path.empty() && !std::filesystem::is_directory(request.path, missing);
 }
 
-// A damaged bundle in SHAPEJIT_BUNDLES must not stand in the way of these verbs.
-Engine engine_for(const Request& request) {
-  EngineOptions options{.bundles = std::vector<std::string>{}};
-  if (!request.path.empty() && !names_bundle(request)) {
-    options.cache_dir = std::filesystem::absolute(request.path);
-  }
-  return Engine(options);
-}
-
-BundleReport bundle_of(const Request& request) {
-  return inspect_bundle(engine_for(request), request.path);
-}
-
 DiskCache cache_of(const Request& request) {
-  if (!names_bundle(request)) return DiskCache(engine_for(request));
-  reject_file(request.path,
-              cache::Bundle::is_bundle(request.path)
-                  ? "is a bundle, which is never changed in place; precompile a new one"
-                  : "is not a cache folder");
+  if (names_bundle(request)) {
+    reject_file(request.path,
+                cache::Bundle::is_bundle(request.path)
+                    ? "is a bundle, which is never changed in place; precompile a new one"
+                    : "is not a cache folder");
+  }
+  // A damaged bundle in SHAPEJIT_BUNDLES must not stand in the way of these verbs.
+  EngineOptions options{.bundles = std::vector<std::string>{}};
+  if (!request.path.empty()) options.cache_dir = absolute_path(request.path);
+  return DiskCache(Engine(options));
 }
 
 std::string place_of(const DiskCache& cache) {
@@ -74,7 +66,7 @@ Json to_json(const StoredKernel& kernel) {
 }
 
 int bundle_stats(const Request& request, bool json) {
-  const BundleReport bundle = bundle_of(request);
+  const BundleReport bundle = inspect_bundle(request.path);
   Json::Array targets;
   std::string names;
   for (const Target& target : bundle.targets) {
@@ -116,7 +108,7 @@ int stats(const Request& request, bool json) {
 
 int list(const Request& request, bool json) {
   const std::vector<StoredKernel> kernels =
-      names_bundle(request) ? bundle_of(request).kernels : cache_of(request).list();
+      names_bundle(request) ? inspect_bundle(request.path).kernels : cache_of(request).list();
   if (json) {
     Json::Array rows;
     for (const StoredKernel& kernel : kernels) rows.push_back(to_json(kernel));
@@ -147,7 +139,7 @@ struct Findings {
 
 Findings examine(const Request& request) {
   if (names_bundle(request)) {
-    const BundleReport bundle = bundle_of(request);
+    const BundleReport bundle = inspect_bundle(request.path);
     return {.place = request.path, .entries = bundle.kernels.size(), .stale = bundle.stale};
   }
   const DiskCache cache = cache_of(request);

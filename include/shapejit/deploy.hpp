@@ -75,8 +75,7 @@ struct BundleReport {
 };
 
 /// Reads all of a bundle. Throws InputError if it is damaged.
-[[nodiscard]] SHAPEJIT_API BundleReport inspect_bundle(const Engine& engine,
-                                                       const std::string& path);
+[[nodiscard]] SHAPEJIT_API BundleReport inspect_bundle(const std::string& path);
 
 struct CacheUsage {
   std::size_t entries = 0;

@@ -1,6 +1,5 @@
 #include "cache/bundle.hpp"
 #include "jit/engine_access.hpp"
-#include "jit/problem_kind.hpp"
 
 #include <shapejit/deploy.hpp>
 
@@ -24,20 +23,21 @@ StoredKernel describe(const cache::Entry& entry) {
 }
 
 /// Whether this release would find the plan, accept its strategy, and ask only for these keys.
-bool is_current(const Engine& engine, const cache::BundledPlan& plan,
-                const std::set<cache::Key>& keys) {
+bool is_current(const cache::BundledPlan& plan, const std::set<cache::Key>& keys) {
+  const auto is_held = [&](const jit::KernelSpec& spec) {
+    return keys.contains(generate_source(spec, plan.architecture, /*line_info=*/false).key) ||
+           keys.contains(generate_source(spec, plan.architecture, /*line_info=*/true).key);
+  };
   try {
     const Problem problem = Problem::from_json(plan.problem);
-    const auto strategy = jit::Strategy::parse(plan.strategy);
-    if (!strategy || problem.to_json() != plan.problem) return false;
     const Target target = Target::parse(std::to_string(plan.architecture));
-    const jit::Selection selection{
-        .strategy = *strategy,
-        .target = target,
-        .program = detail::ProblemAccess::kind(problem).program(problem, *strategy, target)};
-    return std::ranges::all_of(
-        EngineAccess::sources(engine, problem, selection),
-        [&](const jit::KernelSource& source) { return keys.contains(source.key); });
+    const auto serves = [&](const std::string& strategy) {
+      return std::ranges::all_of(
+          select_stored(problem, strategy, target, jit::Selection::Origin::bundle).program.kernels,
+          is_held);
+    };
+    return problem.to_json() == plan.problem && serves(plan.strategy) &&
+           serves(jit::Strategy::general().to_string());
   } catch (const InputError&) {
     return false;
   }
@@ -49,7 +49,7 @@ CacheUsage usage_of(const cache::Removed& removed) {
 
 }  // namespace
 
-BundleReport inspect_bundle(const Engine& engine, const std::string& path) {
+BundleReport inspect_bundle(const std::string& path) {
   const cache::Bundle bundle = cache::Bundle::open(path);
   const cache::Bundle::Contents contents = bundle.contents();
   std::error_code ignored;
@@ -74,7 +74,7 @@ BundleReport inspect_bundle(const Engine& engine, const std::string& path) {
   std::set<std::string> stale;
   for (const cache::BundledPlan& plan : contents.plans) {
     problems.insert(plan.problem);
-    if (!is_current(engine, plan, keys)) stale.insert(plan.problem);
+    if (!is_current(plan, keys)) stale.insert(plan.problem);
   }
   report.problems = problems.size();
   report.stale.assign(stale.begin(), stale.end());

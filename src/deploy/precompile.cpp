@@ -64,6 +64,17 @@ std::string manifest_text(const std::vector<NamedProblem>& problems,
   return text + "\n]}\n";
 }
 
+/// Expanding can take a manifest past the reader's limits, and the bundle could then not be
+/// rebuilt.
+void check_readable(const std::string& text) {
+  try {
+    manifest::parse_document(text, "its manifest");
+  } catch (const InputError& error) {
+    reject_argument("precompile", "manifest", "does not fit in one bundle, so use shards: {}",
+                    error.what());
+  }
+}
+
 struct Kernels {
   std::vector<jit::KernelSource> sources;
   std::vector<std::string> first_users;  ///< The name of a problem for each source.
@@ -109,6 +120,8 @@ Precompiled precompile_with(Runner run, const Engine& engine, const Manifest& ma
   const std::vector<NamedProblem> problems = choose_problems(manifest, options.shard);
   cache::Bundle::Contents contents;
   const Kernels kernels = plan_all(engine, problems, targets, contents.plans);
+  const std::string text = manifest_text(problems, targets);
+  check_readable(text);
   check_writable(path);
 
   PrecompileResult result{.problems = problems.size(), .kernels = kernels.sources.size()};
@@ -131,8 +144,7 @@ Precompiled precompile_with(Runner run, const Engine& engine, const Manifest& ma
              {.run = run, .jobs = options.jobs, .lookup = jit::Lookup::this_compiler}, collect);
 
   if (failures.empty()) {
-    const std::string bytes =
-        cache::encode_bundle(SHAPEJIT_VERSION, manifest_text(problems, targets), contents);
+    const std::string bytes = cache::encode_bundle(SHAPEJIT_VERSION, text, contents);
     write_file(path, bytes);
     result.bytes = bytes.size();
   }

@@ -9,7 +9,7 @@
 namespace shapejit::deploy {
 
 /// Keeps a manifest of the problems that programs planned. Any number of threads and processes
-/// may record to one file, which is a whole manifest at every moment.
+/// may record to one file, which from its first problem on is always a whole manifest.
 class Recorder {
  public:
   /// Touches no file. A relative path is fixed against the current folder.

@@ -1,5 +1,5 @@
-#include "cache/bundle.hpp"
 #include "deploy/site.hpp"
+#include "manifest/reader.hpp"
 #include "support/environment.hpp"
 #include "support/paths.hpp"
 
@@ -93,6 +93,16 @@ TEST_F(Precompile, RefusesBadRequestsBeforeCompiling) {
   EXPECT_THAT(attempt({"-o", "out"}), exits_saying(2, "100000"));
   EXPECT_FALSE(fs::exists(folder / "cache"));
   EXPECT_FALSE(fs::exists(folder / "out"));
+}
+
+TEST_F(Precompile, RefusesABundleThatCouldNotBeRebuilt) {
+  Manifest pools = Manifest::read(folder / "pools.json");
+  pools.problems[0].name.assign(manifest::max_bytes, 'n');
+  EXPECT_THAT(
+      [&] {
+        shapejit::precompile(Engine(), pools, folder / "out", {.targets = {Target::parse(target)}});
+      },
+      testing::ThrowsMessage<InputError>(HasSubstr("does not fit in one bundle")));
 }
 
 TEST_F(Precompile, ShardsTogetherServeTheManifest) {
