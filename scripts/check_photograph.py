@@ -71,8 +71,11 @@ def main() -> int:
 
     pixels = load_photograph(options.image)
     normalized = (pixels / 255 - 0.45) / 0.225
-    cases = [(normalized.astype(np.float32), False), (normalized.astype(np.float16), True)]
-    cases.append((pixels, False))
+    cases: list[tuple[Array, bool]] = [
+        (normalized.astype(np.float32), False),
+        (normalized.astype(np.float16), True),
+        (pixels, False),
+    ]
     failures = 0
     for (x, with_argmax), layout in itertools.product(cases, ["channels_first", "channels_last"]):
         actual = pool_with_shapejit(options.command, x, layout, with_argmax)

@@ -105,8 +105,10 @@ void print_outputs(const manifest::Entry& entry, const Assignments& paths,
     if (name == error.field() || error.field().empty()) files += (files.empty() ? "" : ", ") + path;
   }
   if (files.empty()) manifest::blame(document, document.cases.front(), error);
-  if (std::string_view(error.what()).starts_with(files + ":")) throw error;
-  throw InputError(error.code(), error.field(), fmt::format("{}: {}", files, error.what()));
+  const std::string message = error.what();
+  files += ": ";
+  throw InputError(error.code(), error.field(),
+                   message.starts_with(files) ? message : files + message);
 }
 
 int run(const Request& request, bool json) {

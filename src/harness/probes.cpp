@@ -85,6 +85,7 @@ std::vector<jit::KernelSource> Probes::sources(const Engine& engine, const Targe
   std::vector<jit::KernelSource> sources;
   const jit::Program program =
       probe_kind.program(probe_problem(), jit::Strategy::general(), target);
+  sources.reserve(program.kernels.size());
   for (const jit::KernelSpec& spec : program.kernels) {
     sources.push_back(EngineAccess::source(engine, spec, target));
   }
