@@ -3,3 +3,6 @@ target_link_libraries(engine_bench PRIVATE shapejit_private)
 
 add_executable(store_bench store_bench.cpp)
 target_link_libraries(store_bench PRIVATE shapejit_private)
+if(CUDAToolkit_NVCC_EXECUTABLE)
+  add_subdirectory(sort)
+endif()

@@ -1,0 +1,57 @@
+#include "ops/sparse/memory.hpp"
+
+#include "ops/arguments.hpp"
+#include "ops/carver.hpp"
+#include "ops/sparse/window.hpp"
+
+namespace shapejit {
+namespace ops::sparse {
+namespace {
+
+/// The outputs' array comes last, so that their capacity can be lowered after a build.
+device::RulebookView lay_out(Carver& carver, const SparseCapacity& capacity) {
+  check_capacity(capacity);
+  device::RulebookView view{};
+  view.counts = carver.take<device::RulebookCounts>(1);
+  view.site_offsets = carver.take<device::i32>(capacity.sites + 1);
+  view.links = carver.take<device::Link>(capacity.pairs);
+  view.inputs = carver.take<device::i32>(capacity.pairs);
+  view.output_offsets = carver.take<device::i32>(capacity.outputs + 1);
+  return view;
+}
+
+}  // namespace
+
+void check_count(std::string_view name, std::int64_t count) {
+  if (count < 0 || count > most) {
+    reject_argument(op_name, name, "is {}; it must be from 0 to {}", count, most);
+  }
+}
+
+void check_capacity(const SparseCapacity& capacity) {
+  check_count("sites", capacity.sites);
+  check_count("batches", capacity.batches);
+  check_count("outputs", capacity.outputs);
+  check_count("pairs", capacity.pairs);
+}
+
+device::RulebookView view_of(const Rulebook& rulebook) {
+  require_pointer(op_name, "rulebook", rulebook.data, 16);
+  Carver carver(rulebook.data);
+  const device::RulebookView view = lay_out(carver, rulebook.capacity);
+  if (rulebook.bytes < carver.used()) {
+    reject_argument(op_name, "rulebook", "has {} bytes; it needs {} (see rulebook_bytes)",
+                    rulebook.bytes, carver.used());
+  }
+  return view;
+}
+
+}  // namespace ops::sparse
+
+std::size_t rulebook_bytes(const SparseCapacity& capacity) {
+  ops::Carver carver;
+  ops::sparse::lay_out(carver, capacity);
+  return carver.used();
+}
+
+}  // namespace shapejit

@@ -1,0 +1,130 @@
+#include "ops/sparse/reduction.hpp"
+
+#include "ops/sparse/memory.hpp"
+#include "ops/sparse/window.hpp"
+#include "support/dtype.hpp"
+#include "support/fail.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace shapejit {
+namespace ops::sparse {
+namespace {
+
+constexpr std::int64_t most_channels = 1 << 24;
+
+void check_features(const SparsePool& problem) {
+  if (problem.channels < 1 || problem.channels > most_channels) {
+    reject_field(op_name, "channels", "is {}; it must be from 1 to {}", problem.channels,
+                 most_channels);
+  }
+  if (!is_float(problem.dtype)) {
+    reject_field(op_name, "dtype", "is {}; it must be f16, bf16, f32 or f64",
+                 to_string(problem.dtype));
+  }
+  if (problem.alignment < 1 ||
+      !std::has_single_bit(static_cast<std::uint64_t>(problem.alignment))) {
+    reject_field(op_name, "alignment", "is {}; it must be a power of two", problem.alignment);
+  }
+  for (const auto& [field, given] :
+       {std::pair{"floor_at_zero", problem.floor_at_zero}, {"argmax", problem.argmax}}) {
+    if (given && problem.reduce != SparseReduce::max) {
+      reject_field(op_name, field, "is set, but only a maximum has one");
+    }
+  }
+}
+
+/// The sites in a window. A cloud is a surface, which fills one dimension fewer than the window
+/// has, and about a third of that. A window centred on a site holds twice as many. A lidar scan
+/// has 1.9 for k2 s2, 3.1 for k3 s2 and 6.3 for a submanifold k3.
+std::int64_t typical_length(const SparsePool& problem) {
+  if (problem.spconv) {
+    if (rulebook_of(problem) != SparseRulebook{}) {
+      reject_field(op_name, "spconv", "cannot go with a grid or a window; its tables have both");
+    }
+    return 4;
+  }
+  const Window window = resolve_window(rulebook_of(problem));
+  constexpr double whole_scan = 100000;
+  if (window.global) return static_cast<std::int64_t>(whole_scan);
+  double taps = 1;
+  for (const device::SparseAxis& axis : window.geometry.axes) taps *= axis.tap_orders();
+  const double rank = std::max(window.geometry.rank, 2);
+  const double sites = std::pow(taps, (rank - 1) / rank) / (window.submanifold ? 1.5 : 3);
+  return std::llround(std::clamp(sites, 2.0, whole_scan));
+}
+
+}  // namespace
+
+gather::Reduction reduction_of(const SparsePool& problem) {
+  check_features(problem);
+  gather::Reduction reduction{
+      .reduce = problem.reduce == SparseReduce::avg ? device::Reduce::mean : device::Reduce::sum,
+      .width = problem.channels,
+      .x_stride = problem.channels,
+      .dx_stride = problem.channels,
+      .dtype = problem.dtype,
+      .out_dtype = problem.dtype,
+      .alignment = problem.alignment,
+      .typical_length = typical_length(problem)};
+  if (problem.reduce != SparseReduce::max) return reduction;
+  reduction.reduce = device::Reduce::max;
+  reduction.nan = problem.nan;
+  reduction.ties = problem.ties;
+  reduction.argmax = problem.argmax ? device::Marks::rank : device::Marks::none;
+  reduction.floor_at_zero = problem.floor_at_zero;
+  // As in dense pooling, ignoring every tap leaves -inf. A batch with no site pools to 0.
+  reduction.empty_identity =
+      problem.nan == Nan::ignore && !problem.floor_at_zero && !problem.global;
+  return reduction;
+}
+
+gather::Reduction reduction_of(const Backward<SparsePool>& problem) {
+  gather::Reduction reduction = reduction_of(problem.forward);
+  if (reduction.ties != Ties::first) reduction.argmax = device::Marks::none;
+  reduction.accumulate = problem.accumulate;
+  return reduction;
+}
+
+gather::Reduction reduction_of(const SparseUnpool& problem) {
+  check_features(problem.pool);
+  SparsePool sum = problem.pool;
+  sum.reduce = SparseReduce::sum;
+  sum.floor_at_zero = sum.argmax = false;
+  return reduction_of(sum);
+}
+
+gather::Extents extents_of(const SparseCapacity& capacity) {
+  check_capacity(capacity);
+  return {.segments = capacity.outputs, .entries = capacity.pairs, .dx_rows = capacity.sites};
+}
+
+}  // namespace ops::sparse
+
+using ops::sparse::extents_of;
+using ops::sparse::reduction_of;
+
+SparseRulebook rulebook_of(const SparsePool& problem) {
+  return {problem.grid,     problem.kernel,      problem.stride, problem.padding,
+          problem.dilation, problem.submanifold, problem.global};
+}
+
+std::size_t argmax_bytes(const SparsePool& problem, const SparseCapacity& capacity) {
+  return ops::gather::rank_bytes(reduction_of(problem).width, extents_of(capacity));
+}
+
+std::size_t workspace_bytes(const SparsePool& problem, const SparseCapacity& capacity) {
+  return ops::gather::Forward::workspace_bytes(reduction_of(problem), extents_of(capacity));
+}
+
+std::size_t workspace_bytes(const Backward<SparsePool>& problem, const SparseCapacity& capacity) {
+  return ops::gather::Backward::workspace_bytes(reduction_of(problem), extents_of(capacity));
+}
+
+std::size_t workspace_bytes(const SparseUnpool& problem, const SparseCapacity& capacity) {
+  return ops::gather::Backward::workspace_bytes(reduction_of(problem), extents_of(capacity));
+}
+
+}  // namespace shapejit

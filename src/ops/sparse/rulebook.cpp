@@ -1,0 +1,129 @@
+#include "jit/device.hpp"
+#include "jit/engine_access.hpp"
+#include "jit/problem_kind.hpp"
+#include "ops/sparse/builders.hpp"
+#include "ops/sparse/fields.hpp"
+#include "ops/sparse/memory.hpp"
+#include "support/fail.hpp"
+
+#include <algorithm>
+
+namespace shapejit {
+namespace ops::sparse {
+namespace {
+
+class RulebookKind final : public detail::ProblemKindOf<SparseRulebook> {
+ public:
+  constexpr RulebookKind() : ProblemKindOf(op_name, "rulebook") {}
+
+  void validate(const Problem& problem) const override { resolve_window(unwrap(problem)); }
+
+  [[nodiscard]] std::vector<jit::Strategy> strategies(const Problem& problem,
+                                                      const Target& /*target*/,
+                                                      std::size_t limit) const override {
+    std::vector<jit::Strategy> ranked =
+        unwrap(problem).submanifold ? submanifold_strategies() : strided_strategies();
+    ranked.push_back(jit::Strategy::general());
+    ranked.resize(std::min(ranked.size(), limit));
+    return ranked;
+  }
+
+  [[nodiscard]] jit::Program program(const Problem& problem, const jit::Strategy& strategy,
+                                     const Target& /*target*/) const override {
+    const Window window = resolve_window(unwrap(problem));
+    return window.submanifold ? submanifold_program(window, strategy)
+                              : strided_program(window, strategy);
+  }
+
+ private:
+  [[nodiscard]] std::vector<jit::Field> fields_of(SparseRulebook& problem) const override {
+    return window_fields(problem);
+  }
+};
+
+class SpconvKind final : public detail::ProblemKindOf<SpconvRulebook> {
+ public:
+  constexpr SpconvKind() : ProblemKindOf(op_name, "rulebook") {}
+
+  void validate(const Problem& problem) const override {
+    if (!unwrap(problem).spconv) {
+      reject_field(op_name, "spconv", "is missing; name the layout of the table");
+    }
+  }
+
+  [[nodiscard]] std::vector<jit::Strategy> strategies(const Problem& /*problem*/,
+                                                      const Target& /*target*/,
+                                                      std::size_t /*limit*/) const override {
+    return {jit::Strategy::general()};
+  }
+
+  [[nodiscard]] jit::Program program(const Problem& problem, const jit::Strategy& strategy,
+                                     const Target& /*target*/) const override {
+    if (strategy != jit::Strategy::general()) strategy.refuse("a table has only general kernels");
+    return spconv_program(unwrap(problem).spconv.value_or(SpconvLayout{}));
+  }
+
+ private:
+  [[nodiscard]] std::vector<jit::Field> fields_of(SpconvRulebook& problem) const override {
+    return {spconv_field(problem.spconv)};
+  }
+};
+
+constexpr RulebookKind rulebook_kind;
+constexpr SpconvKind spconv_kind;
+
+}  // namespace
+}  // namespace ops::sparse
+
+using namespace ops::sparse;
+
+const detail::ProblemKind& detail::kind_of(Tag<SparseRulebook>) noexcept { return rulebook_kind; }
+const detail::ProblemKind& detail::kind_of(Tag<SpconvRulebook>) noexcept { return spconv_kind; }
+
+std::int64_t build_rulebook(const Plan<SparseRulebook>& plan,
+                            const SparseRulebookArguments& arguments, Stream stream) {
+  const jit::ContextScope scope(detail::EngineAccess::context(plan));
+  if (jit::is_capturing(stream)) {
+    reject_argument(op_name, "stream", "is being captured, and build_rulebook waits; use launch");
+  }
+  plan.launch(arguments, stream);
+  device::RulebookCounts counts{};
+  jit::check(jit::driver().cuStreamSynchronize(stream), "wait for the rulebook");
+  jit::check(jit::driver().cuMemcpyDtoH_v2(
+                 &counts, jit::address_of(view_of(arguments.rulebook).counts), sizeof(counts)),
+             "read the rulebook's count");
+  return counts.all_outputs;
+}
+
+Dims output_grid(const SparseRulebook& problem) {
+  const device::SparseGeometry geometry = resolve_window(problem).geometry;
+  Dims grid;
+  for (int axis = device::sparse_axes - geometry.rank; axis < device::sparse_axes; ++axis) {
+    grid.push_back(geometry.axes[axis].outputs);
+  }
+  return grid;
+}
+
+SparseCapacity rulebook_capacity(const SparseRulebook& problem, std::int64_t sites,
+                                 std::int64_t batches, std::optional<std::int64_t> outputs) {
+  const Window window = resolve_window(problem);
+  check_count("sites", sites);
+  SparseCapacity capacity{sites, batches, outputs.value_or(0), sites * window.fanout};
+  check_capacity(window, capacity);
+  if (outputs) return capacity;
+
+  const Wide cells = window.cells * static_cast<Wide>(batches);
+  capacity.outputs = static_cast<std::int64_t>(std::min(cells, static_cast<Wide>(capacity.pairs)));
+  if (window.submanifold) capacity.outputs = sites;
+  if (window.global) capacity.outputs = batches;
+  return capacity;
+}
+
+std::size_t workspace_bytes(const SparseRulebook& problem, const SparseCapacity& capacity) {
+  const Window window = resolve_window(problem);
+  check_capacity(window, capacity);
+  return window.submanifold ? submanifold_workspace_bytes(window, capacity)
+                            : strided_workspace_bytes(window, capacity);
+}
+
+}  // namespace shapejit

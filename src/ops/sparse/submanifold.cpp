@@ -1,0 +1,80 @@
+#include "ops/arguments.hpp"
+#include "ops/carver.hpp"
+#include "ops/sort/radix_sort.hpp"
+#include "ops/sort/scan.hpp"
+#include "ops/sparse/builders.hpp"
+#include "ops/sparse/memory.hpp"
+#include "support/arithmetic.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace shapejit::ops::sparse {
+namespace {
+
+using device::u32;
+using device::u64;
+
+/// Most taps find nothing, and a miss ends at the first empty slot.
+constexpr u64 slots_per_site = 4;
+
+std::size_t chain_bytes_for(const SparseCapacity& capacity) {
+  return chain_bytes(capacity.sites / fewest_threads + 1);
+}
+
+device::NeighbourParams lay_out(Carver& carver, const Window& window,
+                                const SparseCapacity& capacity) {
+  const auto sites = static_cast<u64>(capacity.sites);
+  device::NeighbourParams params{};
+  params.slots = static_cast<u32>(std::min(std::bit_ceil(slots_per_site * sites), u64{1} << 31));
+  params.site_mask = (1U << bits_for(sites)) - 1;
+  params.chain = static_cast<u64*>(carver.take_bytes(chain_bytes_for(capacity)));
+  params.table = carver.take<u32>(params.slots);
+  params.masks = carver.take<u32>(ceil_div(window.fanout, 32) * capacity.sites);
+  params.found = carver.take<u32>(window.fanout * capacity.sites);
+  return params;
+}
+
+}  // namespace
+
+std::vector<jit::Strategy> submanifold_strategies() {
+  std::vector<jit::Strategy> strategies;
+  for (const int threads : {256, 128, 512})
+    strategies.push_back({"hashed", {{"threads", threads}}});
+  return strategies;
+}
+
+jit::Program submanifold_program(const Window& window, const jit::Strategy& strategy) {
+  const bool general = strategy == jit::Strategy::general();
+  const std::int64_t threads = general ? 256 : threads_of(strategy, "hashed");
+  jit::Program program;
+  for (const char* entry : {"insert_sites", "find_neighbours", "link_neighbours"}) {
+    add_kernel(program, "submanifold.cuh", entry, general ? nullptr : &window,
+               {{"threads", threads}});
+  }
+  program.launch = [window, threads, kernels = program.kernels.size()](const void* untyped,
+                                                                       const jit::Queue& queue) {
+    const auto& arguments = *static_cast<const SparseRulebookArguments*>(untyped);
+    const SparseCapacity& capacity = arguments.rulebook.capacity;
+    const device::Cloud cloud = cloud_of(window, arguments);
+    Carver carver(arguments.workspace.data);
+    device::NeighbourParams params = lay_out(carver, window, capacity);
+    require_workspace(op_name, arguments.workspace, carver.used());
+    params.cloud = cloud;
+
+    queue.fill(params.chain, 0, chain_bytes_for(capacity));
+    queue.fill(params.table, 0xff, params.slots * sizeof(u32));
+    for (std::size_t kernel = 0; kernel < kernels; ++kernel) {
+      queue.launch(kernel, jit::linear_launch(capacity.sites / threads + 1, threads), params);
+    }
+  };
+  return program;
+}
+
+std::size_t submanifold_workspace_bytes(const Window& window, const SparseCapacity& capacity) {
+  Carver carver;
+  lay_out(carver, window, capacity);
+  return carver.used();
+}
+
+}  // namespace shapejit::ops::sparse

@@ -1,0 +1,93 @@
+#pragma once
+
+// The scan and the sort as problems of their own, so that an engine can plan and launch them.
+
+#include "jit/problem_kind.hpp"
+#include "ops/choices.hpp"
+#include "ops/sort/radix_sort.hpp"
+#include "ops/sort/scan.hpp"
+
+namespace shapejit::test {
+
+struct ScanProblem {
+  struct Arguments {
+    const void* input;
+    void* output;
+    device::Count count;
+    void* workspace;
+  };
+
+  DType dtype = DType::i32;
+  DType out_dtype = DType::i32;
+
+  bool operator==(const ScanProblem&) const = default;
+
+  std::vector<jit::Field> fields() {
+    return {{"dtype", jit::choice(dtype, ops::dtype_choices), ""},
+            {"out_dtype", jit::choice(out_dtype, ops::dtype_choices), ""}};
+  }
+
+  auto steps(jit::Program& program) const {
+    return [scan = ops::Scan(program, dtype, out_dtype)](const Arguments& arguments,
+                                                         const jit::Queue& queue) {
+      scan.launch(queue, arguments.input, arguments.output, arguments.count, arguments.workspace);
+    };
+  }
+};
+
+struct SortProblem {
+  struct Arguments {
+    ops::SortArguments sort;
+    ops::SortBuffer* result;
+  };
+
+  DType key = DType::u32;
+
+  bool operator==(const SortProblem&) const = default;
+
+  std::vector<jit::Field> fields() { return {{"key", jit::choice(key, ops::dtype_choices), ""}}; }
+
+  auto steps(jit::Program& program) const {
+    return
+        [sort = ops::RadixSort(program, key)](const Arguments& arguments, const jit::Queue& queue) {
+          *arguments.result = sort.launch(queue, arguments.sort);
+        };
+  }
+};
+
+template <class P>
+class StepsKind final : public detail::ProblemKindOf<P> {
+ public:
+  constexpr StepsKind() : detail::ProblemKindOf<P>("steps", "forward") {}
+
+  void validate(const Problem& /*problem*/) const override {}
+
+  [[nodiscard]] std::vector<jit::Strategy> strategies(const Problem& /*problem*/,
+                                                      const Target& /*target*/,
+                                                      std::size_t /*limit*/) const override {
+    return {jit::Strategy::general()};
+  }
+
+  [[nodiscard]] jit::Program program(const Problem& problem, const jit::Strategy& /*strategy*/,
+                                     const Target& /*target*/) const override {
+    jit::Program program;
+    program.launch = [steps = this->unwrap(problem).steps(program)](const void* arguments,
+                                                                    const jit::Queue& queue) {
+      steps(*static_cast<const typename P::Arguments*>(arguments), queue);
+    };
+    return program;
+  }
+
+ private:
+  [[nodiscard]] std::vector<jit::Field> fields_of(P& problem) const override {
+    return problem.fields();
+  }
+};
+
+inline constexpr StepsKind<ScanProblem> scan_kind;
+inline constexpr StepsKind<SortProblem> sort_kind;
+
+inline const detail::ProblemKind& kind_of(detail::Tag<ScanProblem>) noexcept { return scan_kind; }
+inline const detail::ProblemKind& kind_of(detail::Tag<SortProblem>) noexcept { return sort_kind; }
+
+}  // namespace shapejit::test

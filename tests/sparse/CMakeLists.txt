@@ -1,0 +1,2 @@
+shapejit_add_tests(sparse)
+add_dependencies(sparse_tests shapejit_command)

@@ -1,0 +1,94 @@
+#include "fixture.hpp"
+
+#include <gtest/gtest.h>
+
+namespace shapejit::test {
+namespace {
+
+const SparseRulebook strided{.grid = {12, 30}, .kernel = 3, .stride = 2, .padding = 1};
+const SparseRulebook submanifold{.grid = {12, 30}, .kernel = 3, .submanifold = true};
+const SparseRulebook global{.grid = {12, 30}, .global = true};
+
+void expect_fault(const Layer& layer, Fault fault, std::int64_t position) {
+  EXPECT_EQ(layer.status().fault(), fault);
+  EXPECT_EQ(layer.status().position(), position);
+}
+
+/// A rulebook that met a fault is still safe to pool over.
+void expect_usable(const Layer& layer, const SparseRulebook& window,
+                   const ReferenceRulebook& expected, std::size_t sites) {
+  layer.expect(expected, sites);
+  Random random(1);
+  const SparsePool pool = with_window({.channels = 4, .argmax = true}, window);
+  check_pooling(pool, layer.rulebook(), expected, random_features(random, pool, sites));
+}
+
+TEST(SparseFaults, SitesOutsideTheGridAreReportedAndLeftOut) {
+  const Cloud outside = {{0, 12, 0}, {0, 0, -1}, {-1, 3, 3}, {5, 3, 3}, {0, 0x7fffffff, 2}};
+  for (const SparseRulebook& window : {strided, submanifold, global}) {
+    for (const Coordinate& site : outside) {
+      Random random(2);
+      Cloud cloud = random_cloud(random, window.grid, 5, 120, true);
+      cloud[17] = site;
+      cloud.back() = outside[0];
+      const Layer layer = Layer::built(window, cloud, 5);
+      expect_fault(layer, Fault::coordinate, 17);
+      expect_usable(layer, window, reference_rulebook(window, cloud, 5), cloud.size());
+    }
+  }
+}
+
+TEST(SparseFaults, ASubmanifoldReportsItsFirstRepeatedSite) {
+  Random random(3);
+  Cloud cloud = random_cloud(random, submanifold.grid, 5, 1500, true);
+  cloud[600] = cloud[41] = cloud[40];
+  cloud[300] = cloud[2];
+  const Layer layer = Layer::built(submanifold, cloud, 5);
+  expect_fault(layer, Fault::repeated_coordinate, 41);
+  expect_usable(layer, submanifold, reference_rulebook(submanifold, cloud, 5), cloud.size());
+}
+
+TEST(SparseFaults, TooLittleCapacityKeepsTheFirstOutputsAndCountsThemAll) {
+  for (const SparseRulebook& window : {strided, submanifold, global}) {
+    Random random(4);
+    const Cloud cloud = random_cloud(random, window.grid, 5, 200, true);
+    const ReferenceRulebook expected = reference_rulebook(window, cloud, 5);
+    const std::int64_t outputs = std::ssize(expected.outputs);
+    for (const std::int64_t room : {std::int64_t{0}, outputs / 2, outputs - 1}) {
+      const Layer layer = Layer::built(window, cloud, 5, room);
+      expect_fault(layer, Fault::capacity, room);
+      EXPECT_EQ(layer.status().needed(), outputs);
+      expect_usable(layer, window, expected.first(room), cloud.size());
+    }
+    const Layer exact = Layer::built(window, cloud, 5, outputs);
+    EXPECT_TRUE(exact.status().ok());
+    exact.expect(expected, cloud.size());
+  }
+}
+
+TEST(SparseFaults, ACountOutOfRangeIsReportedAndClamped) {
+  const Cloud cloud = {{0, 1, 1}, {0, 2, 2}};
+  for (const SparseRulebook& window : {strided, submanifold, global}) {
+    for (const std::int32_t count : {-1, 3}) {
+      const Layer layer(window, rulebook_capacity(window, 2, 1));
+      layer.load(cloud);
+      layer.count.upload({count});
+      shared_engine().plan(window).launch(layer.arguments());
+      expect_fault(layer, Fault::count, 0);
+      const Cloud used = count < 0 ? Cloud{} : cloud;
+      layer.expect(reference_rulebook(window, used, 1), used.size());
+    }
+  }
+}
+
+TEST(SparseFaults, TheNextLaunchWorksAndTheStatusKeepsTheFault) {
+  const Layer layer = Layer::built(strided, {{0, 1, 1}, {0, -5, 2}}, 1);
+  const Cloud cloud = {{0, 7, 7}, {0, 8, 9}};
+  layer.load(cloud);
+  shared_engine().plan(strided).launch(layer.arguments());
+  layer.expect(reference_rulebook(strided, cloud, 1), 2);
+  expect_fault(layer, Fault::coordinate, 1);
+}
+
+}  // namespace
+}  // namespace shapejit::test
