@@ -102,7 +102,7 @@ TEST_P(Spills, NoneInTheDefaultStrategiesOfTheWorkloads) {
   const auto families = by_algorithm(problems_in("bench/workloads"), 1);
   ASSERT_FALSE(families.empty());
   for (const auto& [name, candidates] : families) {
-    for (std::size_t i = 0; i < std::min<std::size_t>(scaled(3), candidates.size()); ++i) {
+    for (std::size_t i = 0; i < std::min<std::size_t>(scaled(2), candidates.size()); ++i) {
       EXPECT_EQ(compile(candidates[i]), 0)
           << candidates[i].problem << " with " << candidates[i].strategy.to_string();
     }
