@@ -6,6 +6,7 @@
 #include <nvtx3/nvToolsExt.h>
 #else
 namespace {
+void nvtxInitialize(const void* /*reserved*/) {}
 void nvtxRangePushA(const char* /*name*/) {}
 void nvtxRangePop() {}
 }  // namespace
@@ -14,6 +15,8 @@ void nvtxRangePop() {}
 namespace shapejit::jit {
 
 TraceRange::TraceRange(std::string_view action, std::string_view label) {
+  // Left to itself, NVTX fills its function table while other threads read it.
+  [[maybe_unused]] static const bool initialized = (nvtxInitialize(nullptr), true);
   nvtxRangePushA(fmt::format("shapejit {} {}", action, label).c_str());
 }
 
