@@ -66,7 +66,8 @@ class SHAPEJIT_API KernelParameters {
   template <class... Values>
     requires((std::is_trivially_copyable_v<Values> && !std::is_array_v<Values>) && ...)
   KernelParameters(const Values&... values) {
-    (push_back(std::addressof(values), sizeof(Values)), ...);  // NOLINT(bugprone-sizeof-expression)
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer is a value like any other
+    (push_back(static_cast<const void*>(std::addressof(values)), sizeof(Values)), ...);
   }
 
   /// Throws InputError past either limit.

@@ -111,6 +111,7 @@ EngineCore::Plan EngineCore::make_plan(const Problem& problem, const Context& co
 
 std::vector<KernelSource> EngineCore::sources(const jit::Selection& selection) const {
   std::vector<KernelSource> all;
+  all.reserve(selection.program.kernels.size());
   for (const jit::KernelSpec& spec : selection.program.kernels) {
     all.push_back(generate_source(spec, selection.target.architecture, settings_.line_info));
   }

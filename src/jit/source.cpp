@@ -18,13 +18,13 @@ bool is_letter(char letter) {
   return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') || letter == '_';
 }
 
-const std::string& identifier(const std::string& name) {
+std::string_view identifier(std::string_view name) {
   if (!is_identifier(name))
     reject_field("kernel", "constants", "has \"{}\", which is no identifier", name);
   return name;
 }
 
-const std::string& qualified(const std::string& name) {
+std::string_view qualified(std::string_view name) {
   if (!is_qualified_identifier(name)) {
     reject_field("kernel", "constants", "has \"{}\", which is no qualified identifier", name);
   }
@@ -47,7 +47,9 @@ struct Initializer {
     const std::string digits = fmt::format("{}", value);
     return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
   }
-  std::string operator()(const Enumerator& value) const { return qualified(value.name); }
+  std::string operator()(const Enumerator& value) const {
+    return std::string(qualified(value.name));
+  }
   std::string operator()(const Record& record) const { return (*this)(record.fields); }
   std::string operator()(const Constant& field) const {
     return fmt::format(".{} = {}", identifier(field.name), std::visit(*this, field.value));

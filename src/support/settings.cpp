@@ -71,7 +71,7 @@ std::string join_paths(const std::vector<std::string>& paths) {
 }
 
 std::optional<std::uint64_t> parse_count(std::string_view text) {
-  const std::string_view digits = trimmed(text);
+  const std::string digits(trimmed(text));
   const char* const last = digits.data() + digits.size();
   std::uint64_t count = 0;
   const auto [end, error] = std::from_chars(digits.data(), last, count);

@@ -105,8 +105,8 @@ KernelTemplate KernelTemplate::read(const std::string& path) {
   std::vector<fs::path> places = {path};
   std::vector<File> files = {{places.front().filename(), read_file(path, max_bytes)}};
   std::error_code ignored;
-  const auto reach = [&](const std::string& name, const fs::path& includer) {
-    fs::path place = includer.parent_path() / name;
+  const auto reach = [&](const std::string& name, std::size_t includer) {
+    fs::path place = places[includer].parent_path() / name;
     if (!fs::is_regular_file(place, ignored)) place = places.front().parent_path() / name;
     if (name.starts_with('/') || !fs::is_regular_file(place, ignored)) return;
     for (std::size_t index = 0; index < files.size(); ++index) {
@@ -117,9 +117,7 @@ KernelTemplate KernelTemplate::read(const std::string& path) {
     check_size(files);
   };
   for (std::size_t next = 0; next < files.size(); ++next) {
-    const fs::path includer = places[next];
-    for (const std::string& name : jit::included_paths(clean_text(files[next])))
-      reach(name, includer);
+    for (const std::string& name : jit::included_paths(clean_text(files[next]))) reach(name, next);
   }
   return KernelTemplate(files.front(), {files.begin() + 1, files.end()});
 }
