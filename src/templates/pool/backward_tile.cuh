@@ -52,7 +52,7 @@ struct BackwardTile {
   template <class Frame>
   static SHAPEJIT_DEVICE Signals read_output(const Frame& frame, const Geometry& geometry,
                                              int depth, int height, int width) {
-    constexpr Options options = Config::options;
+    constexpr const Options& options = Config::options;
     const auto& side = frame.source;
     Vector<T, lanes> dy{};
     Vector<T, lanes> y{};
@@ -95,7 +95,7 @@ struct BackwardTile {
   template <int Weight>
   static SHAPEJIT_DEVICE void receive(Carry& carry, const Signals& signals, int tap,
                                       const Vector<T, lanes>& x) {
-    constexpr Options options = Config::options;
+    constexpr const Options& options = Config::options;
 #pragma unroll
     for (int i = 0; i < lanes; ++i) {
       Signal signal = signals.lane[i];
@@ -110,7 +110,7 @@ struct BackwardTile {
   template <class Frame>
   static SHAPEJIT_DEVICE void write(const Frame& frame, T* dx, const Carry& carry,
                                     const Vector<T, lanes>& x) {
-    constexpr Options options = Config::options;
+    constexpr const Options& options = Config::options;
     Vector<T, lanes> before{};
     if constexpr (options.accumulate) {
       before = Config::staged ? frame.read(frame.destination, dx) : load<lanes>(dx);

@@ -195,9 +195,9 @@ struct CoverThread {
 };
 
 template <class Config>
-__global__ void __launch_bounds__(Config::threads) cover(const Params params) {
+__global__ void __launch_bounds__(Config::threads) cover(const __grid_constant__ Params params) {
   using I = typename Config::Index;
-  constexpr Options options = Config::options;
+  constexpr const Options& options = Config::options;
   const Geometry geometry = geometry_of<Config>(params);
   CoverThread<Config> thread{params, geometry, options};
 #pragma unroll
@@ -221,7 +221,7 @@ struct GeneralCover {
 };
 
 template <class Config>
-__global__ void __launch_bounds__(Config::threads) general_backward(const Params params) {
+__global__ void __launch_bounds__(Config::threads) general_backward(const __grid_constant__ Params params) {
   CoverThread<GeneralCover<Config>> thread{params, params.geometry, params.options};
   const i64 step = i64{gridDim.x} * Config::threads;
   for (i64 next = thread_number<i64>(Config::threads); thread.locate(next); next += step) {

@@ -78,7 +78,7 @@ struct ForwardTile {
   template <class Frame>
   static SHAPEJIT_DEVICE void write(const Frame& frame, const Geometry& geometry, int depth,
                                     int height, int width, const Carry& state) {
-    constexpr Options options = Config::options;
+    constexpr const Options& options = Config::options;
     const auto place = frame.place(frame.destination, depth, height, width);
     if constexpr (options.writes_y) {
       frame.write(frame.destination.at(frame.y, depth, height, width),
@@ -149,7 +149,7 @@ struct ForwardTile {
   template <class I>
   static SHAPEJIT_DEVICE void settle(const Params& params, const Geometry& geometry,
                                      const Place<I>& output) {
-    constexpr Options options = Config::options;
+    constexpr const Options& options = Config::options;
     scan_window<T>(params, geometry, ReducerOf<Config>{options}, output);
   }
 };

@@ -22,7 +22,7 @@ SHAPEJIT_DEVICE void scan_with_fold(const Params& params, const Place<i64>& outp
 }
 
 template <class Config>
-__global__ void __launch_bounds__(Config::threads) general(const Params params) {
+__global__ void __launch_bounds__(Config::threads) general(const __grid_constant__ Params params) {
   const Geometry& geometry = params.geometry;
   for (i64 next = thread_number<i64>(Config::threads);; next += i64{gridDim.x} * Config::threads) {
     i64 number = next;

@@ -9,7 +9,7 @@ namespace shapejit::device::pool {
 template <class T, class I>
 struct Gradient {
   using C = Compute<T>;
-  Options options;
+  const Options& options;
 
   /// What an output sends to each tap of its window.
   struct Signal {

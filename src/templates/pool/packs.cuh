@@ -23,7 +23,7 @@ struct LanePack {
   };
 
   static SHAPEJIT_DEVICE R reducer() {
-    constexpr Options options = Config::options;
+    constexpr const Options& options = Config::options;
     return R{options};
   }
   static SHAPEJIT_DEVICE T padding() {

@@ -181,11 +181,11 @@ SHAPEJIT_DEVICE I output_number(const Geometry& g, const Place<I>& place) {
 }
 
 template <class Config>
-__global__ void __launch_bounds__(Config::threads) plane(const Params params) {
+__global__ void __launch_bounds__(Config::threads) plane(const __grid_constant__ Params params) {
   using Thread = PlaneThread<Config>;
   using T = typename Config::T;
   using I = typename Config::Index;
-  constexpr Options options = Config::options;
+  constexpr const Options& options = Config::options;
   const Geometry geometry = geometry_of<Config>(params);
   if constexpr (Config::split) admit_next_kernel();
 
@@ -223,11 +223,11 @@ __global__ void __launch_bounds__(Config::threads) plane(const Params params) {
 
 /// A warp per output merges its at most 1024 partial states.
 template <class Config>
-__global__ void __launch_bounds__(Config::threads) plane_finish(const Params params) {
+__global__ void __launch_bounds__(Config::threads) plane_finish(const __grid_constant__ Params params) {
   using I = typename Config::Index;
   using R = ReducerOf<Config>;
   static_assert(sizeof(typename R::State) <= state_bytes);
-  constexpr Options options = Config::options;
+  constexpr const Options& options = Config::options;
   const Geometry geometry = geometry_of<Config>(params);
   const R reducer{options};
 

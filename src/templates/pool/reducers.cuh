@@ -17,7 +17,7 @@ template <class T>
 struct Extreme {
   using C = Compute<T>;
   static constexpr bool rounds = false;
-  Options options;
+  const Options& options;
 
   /// The result of no taps.
   SHAPEJIT_DEVICE C floor() const { return options.absolute ? C(0) : convert<C>(lowest<T>()); }
@@ -124,7 +124,7 @@ struct Sum {
   using Wide = Conditional<SumBytes == 4, i32, Conditional<SumBytes == 8, i64, __int128>>;
   using State = Conditional<is_float<T>, Compute<T>, Wide>;
   static constexpr bool rounds = is_float<T>;
-  Options options;
+  const Options& options;
 
   SHAPEJIT_DEVICE State identity() const { return 0; }
   SHAPEJIT_DEVICE State lift(Compute<T> value, I) const {
@@ -160,7 +160,7 @@ struct ScaledPower {
     C sum;
   };
   static constexpr bool rounds = true;
-  Options options;
+  const Options& options;
 
   SHAPEJIT_DEVICE State identity() const { return {0, 0}; }
   SHAPEJIT_DEVICE State lift(C value, I) const { return {magnitude(value), C(value != 0)}; }

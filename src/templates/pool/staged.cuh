@@ -208,7 +208,7 @@ struct StagedBlock {
 
   SHAPEJIT_DEVICE void copy_in(const Params& params) const {
     constexpr int threads = Config::threads;
-    constexpr Options options = Config::options;
+    constexpr const Options& options = Config::options;
     if constexpr (!backward) {
       source.template copy<threads, Config::x_aligned, true>(params.x, x);
     } else {
@@ -261,7 +261,7 @@ struct StagedBlock {
 };
 
 template <class Config>
-__global__ void __launch_bounds__(Config::threads) staged(const Params params) {
+__global__ void __launch_bounds__(Config::threads) staged(const __grid_constant__ Params params) {
   using Block = StagedBlock<Config>;
   const Block block(params);
   block.copy_in(params);

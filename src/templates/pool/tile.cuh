@@ -26,7 +26,7 @@ SHAPEJIT_DEVICE void take_tile(Frame& frame, const Geometry& geometry, I& number
 }
 
 template <class Config>
-__global__ void __launch_bounds__(Config::threads) tile(const Params params) {
+__global__ void __launch_bounds__(Config::threads) tile(const __grid_constant__ Params params) {
   using T = typename Config::T;
   using I = typename Config::Index;
   using Tile = Conditional<Config::backward, BackwardTile<Config>, ForwardTile<Config>>;
