@@ -116,6 +116,9 @@ Geometry constant_geometry(const Description& problem, Geometry geometry) {
   const Axis width = geometry.axes[2];
   release(geometry.group);
   release(geometry.outer);
+  if (geometry.inner.y_stride > 1 && problem.output_strides.empty()) {
+    geometry.inner.y_stride = at_launch;
+  }
   for (Axis& axis : geometry.axes) {
     if (axis.input == 1 && is_identity(axis)) continue;
     release(axis);

@@ -36,6 +36,8 @@ std::vector<Candidate> candidates_of(const Job& job) {
   candidates.reserve(256);
   add_tile_candidates(job, candidates);
   add_staged_candidates(job, candidates);
+  // Loops over taps never beat a tile of a few.
+  if (!candidates.empty() && tap_count(job.geometry) < 16) return candidates;
   if (job.backward) {
     add_cover_candidates(job, candidates);
   } else {

@@ -9,8 +9,12 @@
 
 namespace shapejit::ops::pool {
 
+/// The ways of using the GPU that are priced apart.
+enum class Regime { tile, staged, plane, cover, narrow_tile, direct_passes };
+
 /// What a launch asks of the GPU, estimated from the shape alone.
 struct Load {
+  Regime regime = Regime::tile;
   double blocks = 0;
   double threads = 0;    ///< Per block.
   double registers = 0;  ///< Per thread.

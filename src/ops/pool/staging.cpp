@@ -150,11 +150,13 @@ class BoxFitter {
     const std::int64_t x_bytes = (backward ? destinations : sources) * job_.element_bytes();
     const std::int64_t outputs = backward ? sources : destinations;
     const std::int64_t y_bytes = outputs * job_.element_bytes();
-    staging.x = reserve(!backward || reads_x(options.route, options.absolute), x_bytes);
-    staging.y = reserve(backward ? reads_y(options.route) : options.writes_y, y_bytes);
-    staging.mark = reserve(job_.has_marks(), outputs * options.mark_bytes);
-    staging.dy = reserve(backward, y_bytes);
-    staging.dx = reserve(backward, x_bytes);
+    if (!rule_.direct) {
+      staging.x = reserve(!backward || reads_x(options.route, options.absolute), x_bytes);
+      staging.y = reserve(backward ? reads_y(options.route) : options.writes_y, y_bytes);
+      staging.mark = reserve(job_.has_marks(), outputs * options.mark_bytes);
+      staging.dy = reserve(backward, y_bytes);
+      staging.dx = reserve(backward, x_bytes);
+    }
 
     const int axes = rule_.separate ? window_axes(job_) : 0;
     int* carry = staging.carries;

@@ -18,6 +18,7 @@ struct BoxRule {
   std::int64_t lanes;
   std::int64_t channels;  ///< Of the inner stack, per box.
   bool separate;
+  bool direct;          ///< Only the carries between separated passes are in shared memory.
   std::int64_t budget;  ///< The bytes to aim for. The smallest box may take more.
 };
 

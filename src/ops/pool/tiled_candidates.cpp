@@ -90,10 +90,9 @@ Prices backward_prices(const Job& job, double lanes) {
   const double decode = job.options.mark_bytes == 8 ? 12 * lanes : lanes;
   switch (job.options.route) {
     case Route::average:
-      return {(unpack > 0 ? 2 : 5) * lanes + (job.options.count == Count::fixed ? 0 : 4), lanes,
-              unpack / 2, lanes};
+      return {unpack + (job.options.count == Count::fixed ? 0 : 4), lanes, unpack / 2, lanes};
     case Route::by_tap:
-      return {unpack + decode, 2.5 * lanes, lanes + unpack / 2, 2 * lanes};
+      return {unpack + 2 * decode, 1.8 * lanes, lanes + unpack / 2, 2 * lanes};
     case Route::norm_one:
     case Route::norm_two:
       return {2 * unpack + 10 * lanes, lanes, 1.5 * unpack + 4 * lanes, lanes};
@@ -157,7 +156,10 @@ double warp_turns(const Job& job, const Walks& walks, std::int64_t lanes, std::i
   const double step = w.pitch > 1 ? 1 : (source ? w.advance : w.count);
   const double stride = real(x_side ? g.axes[2].x_stride : g.axes[2].y_stride);
   const double spacing = std::max(step * stride * real(job.element_bytes()), real(chunk) * each);
-  const double turns = global_wavefronts(each, real(chunk) * each, spacing);
+  // A warp that is wider than a row of tiles reaches into further rows.
+  const double rows = 32 / real(chunk * tiles_along(w, job.destinations(2)));
+  const double turns =
+      global_wavefronts(each, real(chunk) * each, spacing) + (rows > 1 ? std::min(rows, 8.0) : 0);
   // A store goes through to the L2 by sectors, however little of each it fills.
   return source ? turns
                 : std::max(turns, std::min(32 * spacing / (real(chunk) * 32), 32 / real(chunk)));
@@ -211,6 +213,7 @@ PassLoad pass_load(const Job& job, const BoxRule& rule, const Staging& staging, 
   }
   const auto turns = [&](bool source, bool in_tensor) {
     if (!in_tensor) return std::max(real(carry_bytes(job, rule.lanes)) / 4, 1.3);
+    if (rule.direct) return warp_turns(job, walks, rule.lanes, rule.channels / rule.lanes, source);
     const Region& region = source ? staging.source : staging.destination;
     std::array<std::int64_t, 5> steps{region.pitch[0] * (rule.lanes / vector), 0, 0, 0, vector};
     for (std::size_t axis = 0; axis < 3; ++axis) {
@@ -247,7 +250,10 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
     done |= axes;
   }
 
-  Load common{.blocks = real(boxes.blocks), .shared_bytes = real(boxes.shared_bytes), .code = 200};
+  Load common{.regime = rule.direct ? Regime::direct_passes : Regime::staged,
+              .blocks = real(boxes.blocks),
+              .shared_bytes = real(boxes.shared_bytes),
+              .code = 200};
   double copying = 0;  // Thread instructions per block.
   double copied = 0;
   double moved = 0;
@@ -255,12 +261,14 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
     const bool x_side = source != job.backward;
     const auto [chunks, runs] =
         copy_load(job, source ? staging.source : staging.destination, x_side);
+    moved += 16 * chunks;
+    if (rule.direct) continue;
     const bool aligned = runs_are_aligned(job, rule.walks, staging, x_side, job.element_bytes());
     const double ends =
         aligned ? 0 : runs * tensor_count(job, x_side) * 32 / real(job.element_bytes());
     copying += chunks * (runs > 1 ? 22 : 9) + ends * 28;
     copied += chunks;
-    moved += 16 * chunks + (chunks / runs < 8 || !aligned ? 32 * runs : 0);
+    if (!aligned) moved += 32 * runs;
     if (source) common.round_trips += ends / 128;
   }
   common.traffic = std::max(moved * common.blocks / least_bytes(job), 1.0);
@@ -271,6 +279,7 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
     load.threads = real(threads);
     load.instructions = 70 + copying / load.threads;
     load.wavefronts = 4 * copied / load.threads;
+    if (rule.direct) load.round_trips = std::ceil(passes[0].items / load.threads);
     for (const PassLoad& pass : std::span(passes.data(), count)) {
       const double turns = std::ceil(pass.items / 32) * 32 / load.threads;
       load.instructions += turns * pass.effort.instructions;
@@ -278,10 +287,11 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
       load.registers = std::max(load.registers, std::clamp(pass.effort.registers, 32.0, 168.0));
       load.code += pass.effort.instructions;
     }
-    candidates.push_back({Algorithm::staged,
-                          {rule.lanes, shape[0], shape[1], shape[2], rule.channels,
-                           rule.separate ? 1 : 0, rule.budget >> 10, threads},
-                          load});
+    candidates.push_back(
+        {Algorithm::staged,
+         {rule.lanes, shape[0], shape[1], shape[2], rule.channels,
+          (rule.separate ? 1 : 0) + (rule.direct ? 1 : 0), rule.budget >> 10, threads},
+         load});
   }
 }
 
@@ -344,7 +354,11 @@ void add_tile_candidates(const Job& job, std::vector<Candidate>& candidates) {
             candidates.push_back(
                 {Algorithm::tile,
                  {lanes, shape[0], shape[1], shape[2], chunk, threads},
-                 {.blocks = std::ceil(items / threads),
+                 {.regime =
+                      chunk * lanes * job.element_bytes() < 32 || lanes * job.element_bytes() < 4
+                          ? Regime::narrow_tile
+                          : Regime::tile,
+                  .blocks = std::ceil(items / threads),
                   .threads = threads,
                   .registers = std::clamp(effort.registers, 24.0, 168.0),
                   .instructions = effort.instructions,
@@ -384,7 +398,7 @@ void add_staged_candidates(const Job& job, std::vector<Candidate>& candidates) {
     for_each_tile(
         choices(0), choices(1), choices(2), [&](const TileShape& shape, const Walks& walks) {
           for (std::int64_t lanes = g.inner.count == 1 ? 1 : widest; lanes <= most; lanes *= 2) {
-            add_staged_tile(job, shape, {walks, lanes, g.inner.count, false, 0}, candidates);
+            add_staged_tile(job, shape, {walks, lanes, g.inner.count, false, false, 0}, candidates);
           }
         });
   }
@@ -396,18 +410,19 @@ void add_staged_candidates(const Job& job, std::vector<Candidate>& candidates) {
     return g.axes[axis].kernel > 7 ? AxisChoices(job, axis, {10, 21})
                                    : AxisChoices(job, axis, {5, 11});
   };
-  // A box takes one sector of each pixel, or the whole of a pixel that is not cut evenly.
+  // A narrow pixel is staged whole. Of a wide one, a box takes a sector or two straight from
+  // memory.
+  const bool direct = wide_lanes || pixel > 32;
   const std::int64_t sector = 32 / job.element_bytes();
-  const std::int64_t channels = wide_lanes || pixel > 64 ? sector : g.inner.count;
   const std::int64_t most = g.inner.count == 1 ? (can_pair_planes(job) ? 2 : 1) : widest;
   for_each_tile(
       choices(0), choices(1), choices(2), [&](const TileShape& shape, const Walks& walks) {
         for (std::int64_t lanes = std::max<std::int64_t>(most / 4, 1); lanes <= most; lanes *= 2) {
-          add_staged_tile(job, shape, {walks, lanes, channels, true, 0}, candidates);
-          if (channels == sector && g.inner.count > 1) {
-            add_staged_tile(job, shape, {walks, lanes, std::max(sector / 2, lanes), true, 0},
-                            candidates);
-          }
+          add_staged_tile(job, shape,
+                          {walks, lanes, direct ? sector : g.inner.count, true, direct, 0},
+                          candidates);
+          if (pixel >= 64)
+            add_staged_tile(job, shape, {walks, lanes, 2 * sector, true, true, 0}, candidates);
         }
       });
 }

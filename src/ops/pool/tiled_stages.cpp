@@ -58,10 +58,13 @@ BoxRule read_box_rule(const Job& job, const jit::Strategy& strategy) {
   }
   const std::int64_t most_lanes =
       inner.count > 1 ? job.channel_lanes() : (can_pair_planes(job) ? 2 : 1);
+  // 1 separates the axes, and 2 also leaves the tensors in global memory.
+  const std::int64_t separate = strategy.get("separate", 0, can_separate(job) ? 2 : 0);
   const BoxRule rule{.walks = walks_of(job, shape),
                      .lanes = power_of_two(strategy, "lanes", 1, most_lanes),
                      .channels = strategy.get("channels", 1, std::min(inner.count, 1024LL)),
-                     .separate = strategy.get("separate", 0, can_separate(job) ? 1 : 0) != 0,
+                     .separate = separate > 0,
+                     .direct = separate > 1,
                      .budget = strategy.get("kilobytes", 1, most_shared_bytes >> 10) << 10};
   if (inner.count > 1 && rule.channels % rule.lanes != 0) {
     strategy.refuse("lanes must divide channels");
@@ -112,7 +115,7 @@ Stage staged_stage(const Job& job, const jit::Strategy& strategy) {
   if (boxes->blocks > most_blocks) strategy.refuse("it needs too many blocks");
 
   jit::KernelSpec kernel = specialized_kernel(job, "staged", "staged", threads, boxes->blocks);
-  add_tile_constants(kernel, rule.walks, rule.lanes, true, has_plane_lanes(job, rule));
+  add_tile_constants(kernel, rule.walks, rule.lanes, !rule.direct, has_plane_lanes(job, rule));
   const auto aligned = [&](bool x_side, std::int64_t bytes) {
     return runs_are_aligned(job, rule.walks, boxes->staging, x_side, bytes);
   };

@@ -46,9 +46,8 @@ int window_axes(const Job& job) {
 
 bool can_separate(const Job& job) {
   const Route route = job.options.route;
-  const bool by_pairs =
-      route == Route::by_value || route == Route::shared_by_value || route == Route::norm_any;
-  return std::popcount(static_cast<unsigned>(window_axes(job))) > 1 && !(job.backward && by_pairs);
+  return std::popcount(static_cast<unsigned>(window_axes(job))) > 1 &&
+         (!job.backward || is_linear(route) || route == Route::by_tap);
 }
 
 Walk walk_of(const Job& job, int axis_index, std::int64_t size) {
@@ -119,7 +118,7 @@ bool is_bounded(const Job& job, const Walks& walks, std::int64_t lanes) {
   const Unrolled size = unrolled(job, walks);
   // Going backward, the compiler also unrolls the pairs that turn out not to meet.
   const std::int64_t tried =
-      job.backward ? size.destinations * walks[0].kernel * walks[1].kernel * walks[2].kernel : 0;
+      job.backward ? size.sources * walks[0].kernel * walks[1].kernel * walks[2].kernel : 0;
   return size.sources <= 400 && size.destinations * lanes <= 256 && size.merges * lanes <= 2400 &&
          tried <= 4096;
 }

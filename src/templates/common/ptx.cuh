@@ -194,6 +194,17 @@ SHAPEJIT_DEVICE f32 reciprocal(f32 value) {
 #endif
 }
 
+/// A word with only bit `position` set, or 0 from 32 on. The compiler cannot see through it, so
+/// tests of its bits stay tests of bits.
+SHAPEJIT_DEVICE u32 single_bit(u32 position) {
+#if SHAPEJIT_SM
+  asm("shl.b32 %0, 1, %0;" : "+r"(position));
+  return position;
+#else
+  return position < 32 ? 1U << position : 0;
+#endif
+}
+
 /// The block's dynamic shared memory, aligned to 16 bytes.
 SHAPEJIT_DEVICE u8* shared_memory() {
 #if SHAPEJIT_SM

@@ -91,19 +91,53 @@ struct BackwardTile {
     return signals;
   }
 
+  /// Sends the signals of source (`depth`, `height`, `width`) to the tile's inputs in its window.
   /// `Weight` is what a step along this pass's last axis adds to a tap's number.
-  template <int Weight>
-  static SHAPEJIT_DEVICE void receive(Carry& carry, const Signals& signals, int tap,
-                                      const Vector<T, lanes>& x) {
-    constexpr const Options& options = Config::options;
+  template <Walk D, Walk H, Walk W, int Weight, bool Last>
+  static SHAPEJIT_DEVICE void send(Carry* carries, const Vector<T, lanes>* x,
+                                   const Signals& signals, int depth, int height, int width) {
+    // The GPU turns a byte of flags into predicates at once, where comparing takes one per tap.
+    constexpr int taps = D.kernel * H.kernel * W.kernel;
+    constexpr bool flags = taps > 4 && taps <= 32 && H.stride * W.stride == 1;
+    u32 winner[lanes];
+    u32 rest[lanes];
+    if constexpr (route == Route::by_tap) {
 #pragma unroll
-    for (int i = 0; i < lanes; ++i) {
-      Signal signal = signals.lane[i];
-      if constexpr (route == Route::by_tap) {
-        const I rest = take(signal.tap, Weight);
-        if (signal.tap == tap) carry.tap[i] = rest;
+      for (int i = 0; i < lanes; ++i) {
+        winner[i] = signals.lane[i].tap;
+        rest[i] = take(winner[i], Weight);
+        if (flags) winner[i] = single_bit(winner[i]);
       }
-      Gradient<T, I>{options}.receive(carry.sum[i], signal, tap, x[i]);
+    }
+#pragma unroll
+    for (int tap_d = 0; tap_d < D.kernel; ++tap_d) {
+      const int to_d = depth * D.stride + tap_d * D.dilation - D.shift;
+      if (!within(to_d, D.count)) continue;
+#pragma unroll
+      for (int tap_h = 0; tap_h < H.kernel; ++tap_h) {
+        const int to_h = height * H.stride + tap_h * H.dilation - H.shift;
+        if (!within(to_h, H.count)) continue;
+#pragma unroll
+        for (int tap_w = 0; tap_w < W.kernel; ++tap_w) {
+          const int to_w = width * W.stride + tap_w * W.dilation - W.shift;
+          if (!within(to_w, W.count)) continue;
+          const int to = (to_d * H.count + to_h) * W.count + to_w;
+          const u32 tap = (tap_d * H.kernel + tap_h) * W.kernel + tap_w;
+#pragma unroll
+          for (int i = 0; i < lanes; ++i) {
+            if constexpr (route == Route::by_tap) {
+              const bool won = flags ? (winner[i] >> tap & 1) != 0 : winner[i] == tap;
+              if (won) carries[to].sum[i] += signals.lane[i].weight;
+              if (!Last && won) carries[to].tap[i] = rest[i];
+            } else if constexpr (is_linear(route)) {
+              carries[to].sum[i] += signals.lane[i].weight;
+            } else {
+              Gradient<T, I>{Config::options}.receive(carries[to].sum[i], signals.lane[i], 0,
+                                                      x[to][i]);
+            }
+          }
+        }
+      }
     }
   }
 
@@ -113,7 +147,7 @@ struct BackwardTile {
     constexpr const Options& options = Config::options;
     Vector<T, lanes> before{};
     if constexpr (options.accumulate) {
-      before = Config::staged ? frame.read(frame.destination, dx) : load<lanes>(dx);
+      before = Config::plane_lanes ? frame.read(frame.destination, dx) : load<lanes>(dx);
     }
     frame.write(dx, Vector<T, lanes>::of([&](int i) {
                   const C gradient = Gradient<T, I>{options}.finish(carry.sum[i], x[i]);
@@ -129,7 +163,7 @@ struct BackwardTile {
     constexpr Walk w = Frame::width_walk;
     constexpr int weight = Last ? 1 : tap_weight<Config, Frame::axes / 2>;
     constexpr int count = d.count * h.count * w.count;
-    constexpr int taps = d.kernel * h.kernel * w.kernel;
+
     const auto& side = frame.destination;
 
     Signals signals[d.span * h.span * w.span];
@@ -156,22 +190,21 @@ struct BackwardTile {
       }
     }
 
+    Carry carries[count];
+#pragma unroll
+    for (Carry& carry : carries) carry = nothing();
+#pragma unroll
+    for (int index = 0; index < d.span * h.span * w.span; ++index) {
+      send<d, h, w, weight, Last>(carries, x, signals[index], index / (h.span * w.span),
+                                  index / w.span % h.span, index % w.span);
+    }
+
 #pragma unroll
     for (int index = 0; index < count; ++index) {
       const int depth = index / (h.count * w.count);
       const int height = index / w.count % h.count;
       const int width = index % w.count;
-      Carry carry = nothing();
-#pragma unroll
-      for (int tap = taps - 1; tap >= 0; --tap) {
-        const int from_d = depth + d.shift - tap / (h.kernel * w.kernel) * d.dilation;
-        const int from_h = height + h.shift - tap / w.kernel % h.kernel * h.dilation;
-        const int from_w = width + w.shift - tap % w.kernel * w.dilation;
-        if (from_d % d.stride != 0 || from_h % h.stride != 0 || from_w % w.stride != 0) continue;
-        const int from =
-            (from_d / d.stride * h.span + from_h / h.stride) * w.span + from_w / w.stride;
-        receive<weight>(carry, signals[from], tap, x[index]);
-      }
+      const Carry& carry = carries[index];
       if (!frame.has_destination(depth, height, width)) continue;
       if constexpr (Last) {
         write(frame, side.at(frame.dx, depth, height, width), carry, x[index]);

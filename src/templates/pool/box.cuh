@@ -12,7 +12,7 @@ namespace shapejit::device::pool {
 /// The part of one side that a block holds, as [outer][depth][height][width][inner].
 template <class I>
 struct Box {
-  Region region;
+  const Region& region;
   I offset;     ///< Of its first element in the tensor.
   I stride[5];  ///< In the tensor.
   int begin[3];

@@ -66,7 +66,7 @@ struct CoverThread {
              along_width ? quotient_up<I>(width + (Config::masked ? lanes - 1 : 0), lanes) : width);
     input.at[1] = take(number, quotient_up<I>(geometry.axes[1].input, rows)) * rows;
     input.at[0] = take(number, geometry.axes[0].input);
-    if (!input.take_planes(number, geometry, geometry.outer.count)) return false;
+    if (!input.take_planes(number, geometry, params)) return false;
     input.at[2] = along_width ? column * lanes : column;
     if (Config::masked) input.at[2] -= input.x_offset(geometry) & (lanes - 1);
     return input.at[2] < width;
@@ -198,7 +198,7 @@ template <class Config>
 __global__ void __launch_bounds__(Config::threads) cover(const __grid_constant__ Params params) {
   using I = typename Config::Index;
   constexpr const Options& options = Config::options;
-  const Geometry geometry = geometry_of<Config>(params);
+  const Geometry& geometry = geometry_of<Config>(params);
   CoverThread<Config> thread{params, geometry, options};
 #pragma unroll
   for (int turn = 0; turn < Config::turns; ++turn) {
@@ -221,7 +221,8 @@ struct GeneralCover {
 };
 
 template <class Config>
-__global__ void __launch_bounds__(Config::threads) general_backward(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(Config::threads)
+    general_backward(const __grid_constant__ Params params) {
   CoverThread<GeneralCover<Config>> thread{params, params.geometry, params.options};
   const i64 step = i64{gridDim.x} * Config::threads;
   for (i64 next = thread_number<i64>(Config::threads); thread.locate(next); next += step) {

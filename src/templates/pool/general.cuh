@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(Config::threads) general(const __grid_constant
     i64 number = next;
     Place<i64> output;
     output.inner = take(number, geometry.inner.count);
-    if (!output.take_output(number, geometry)) return;
+    if (!output.take_output(number, geometry, params)) return;
     scan_with_fold<Config>(params, output);
   }
 }

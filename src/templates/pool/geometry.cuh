@@ -28,20 +28,27 @@ SHAPEJIT_DEVICE void resolve(Axis& axis, const Axis& launched) {
   resolve(axis.after, launched.after);
 }
 
-/// The kernel's constant geometry, with the launch's values wherever it has none.
+/// The kernel's constant geometry, with the launch's values for dynamic spatial extents. Without
+/// those it is read in place, which compiles a fifth faster than a copy. Its batch may be
+/// `at_launch` either way: `outer_count` and `Place::take_planes` resolve that.
 template <class Config>
-SHAPEJIT_DEVICE Geometry geometry_of(const Params& params) {
-  constexpr Geometry constant = Config::geometry;
-  Geometry geometry = constant;
-  resolve(geometry.group, params.geometry.group);
-  resolve(geometry.outer, params.geometry.outer);
+SHAPEJIT_DEVICE decltype(auto) geometry_of(const Params& params) {
   if constexpr (Config::dynamic) {
+    Geometry geometry = Config::geometry;
+    resolve(geometry.group, params.geometry.group);
+    resolve(geometry.outer, params.geometry.outer);
     resolve(geometry.inner, params.geometry.inner);
     resolve(geometry.axes[0], params.geometry.axes[0]);
     resolve(geometry.axes[1], params.geometry.axes[1]);
     resolve(geometry.axes[2], params.geometry.axes[2]);
+    return geometry;
+  } else {
+    return (Config::geometry);
   }
-  return geometry;
+}
+
+SHAPEJIT_DEVICE i64 outer_count(const Geometry& geometry, const Params& params) {
+  return geometry.outer.count == at_launch ? params.geometry.outer.count : geometry.outer.count;
 }
 
 /// Divides values that are not negative; unsigned division is the cheaper kind.
@@ -82,25 +89,27 @@ struct Place {
   I inner;
   I at[3];
 
-  /// Sets the group and the outer index from what is left of a thread's number, where a group
-  /// has `outers` of them. False past the last.
-  SHAPEJIT_DEVICE bool take_planes(I number, const Geometry& geometry, I outers) {
+  /// Sets the group and the outer index from what is left of the number of a thread or block that
+  /// takes `step` outer indices. False past the last.
+  SHAPEJIT_DEVICE bool take_planes(I number, const Geometry& geometry, const Params& params,
+                                   int step = 1) {
+    const I outers = quotient_up<I>(outer_count(geometry, params), step);
     if (geometry.group.count == 1) {
       group = 0;
-      outer = number;
+      outer = number * step;
       return number < outers;
     }
-    outer = take(number, outers);
+    outer = take(number, outers) * step;
     group = number;
-    return number < static_cast<I>(geometry.group.count);
+    return number < static_cast<I>(params.geometry.group.count);
   }
 
   /// Sets all but the inner index from an output's number. False past the last.
-  SHAPEJIT_DEVICE bool take_output(I number, const Geometry& geometry) {
+  SHAPEJIT_DEVICE bool take_output(I number, const Geometry& geometry, const Params& params) {
     at[2] = take(number, geometry.axes[2].output);
     at[1] = take(number, geometry.axes[1].output);
     at[0] = take(number, geometry.axes[0].output);
-    return take_planes(number, geometry, geometry.outer.count);
+    return take_planes(number, geometry, params);
   }
 
   SHAPEJIT_DEVICE I x_offset(const Geometry& g) const {
@@ -226,7 +235,8 @@ SHAPEJIT_DEVICE Compute<T> divide_by_count(Compute<T> value, const Options& opti
     const f32 inverse =
         fixed ? 1 / depth : reciprocal(depth) * reciprocal(width) * reciprocal(height);
     const f32 rough = value * inverse;
-    if (!Refine || is_half<T> || (fixed && (options.divisor & (options.divisor - 1)) == 0)) return rough;
+    if (!Refine || is_half<T> || (fixed && (options.divisor & (options.divisor - 1)) == 0))
+      return rough;
     const f32 refined = fmaf(fmaf(-rough, depth * width * height, value), inverse, rough);
     return is_nan(refined) ? rough : refined;
   }

@@ -48,6 +48,11 @@ enum class Fold { largest, winner, tally, sum, absolute_sum, square_sum, scaled_
 /// How a backward kernel hands an output's gradient to its taps; see gradient.cuh.
 enum class Route { average, by_tap, by_value, shared_by_value, norm_one, norm_two, norm_any };
 
+/// Whether every tap of a window gets the same signal.
+constexpr bool is_linear(Route route) {
+  return route == Route::average || route == Route::norm_one || route == Route::norm_two;
+}
+
 constexpr bool reads_mark(Route route) {
   return route == Route::by_tap || route == Route::shared_by_value;
 }

@@ -186,7 +186,7 @@ __global__ void __launch_bounds__(Config::threads) plane(const __grid_constant__
   using T = typename Config::T;
   using I = typename Config::Index;
   constexpr const Options& options = Config::options;
-  const Geometry geometry = geometry_of<Config>(params);
+  const Geometry& geometry = geometry_of<Config>(params);
   if constexpr (Config::split) admit_next_kernel();
 
   I number = thread_number<I>(Config::threads);
@@ -196,7 +196,7 @@ __global__ void __launch_bounds__(Config::threads) plane(const __grid_constant__
   Place<I> output;
   output.inner = (take(number, chunks) * Config::chunk + vector) * Thread::results;
   const bool exists =
-      output.take_output(number, geometry) && output.inner < I(geometry.inner.count);
+      output.take_output(number, geometry, params) && output.inner < I(geometry.inner.count);
   if (!exists) output = {};
 
   const Thread thread(geometry, options, output);
@@ -223,12 +223,13 @@ __global__ void __launch_bounds__(Config::threads) plane(const __grid_constant__
 
 /// A warp per output merges its at most 1024 partial states.
 template <class Config>
-__global__ void __launch_bounds__(Config::threads) plane_finish(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(Config::threads)
+    plane_finish(const __grid_constant__ Params params) {
   using I = typename Config::Index;
   using R = ReducerOf<Config>;
   static_assert(sizeof(typename R::State) <= state_bytes);
   constexpr const Options& options = Config::options;
-  const Geometry geometry = geometry_of<Config>(params);
+  const Geometry& geometry = geometry_of<Config>(params);
   const R reducer{options};
 
   I number = thread_number<I>(Config::threads);
@@ -238,7 +239,7 @@ __global__ void __launch_bounds__(Config::threads) plane_finish(const __grid_con
   Place<I> output;
   output.inner = take(number, geometry.inner.count);
   wait_for_previous_kernel();
-  if (!output.take_output(number, geometry)) return;
+  if (!output.take_output(number, geometry, params)) return;
 
   auto state = reducer.identity();
   for (I split = lane; split < I(params.splits); split += 32) {

@@ -3,7 +3,9 @@
 // Register tiles through shared memory, forward or backward. A block copies a box of sources in
 // flat (whole planes where they fit, else a band of rows), its threads take the box's tiles in
 // memory order, and it copies the destinations out flat. With `separate`, each axis is a pass of
-// its own and the results between passes stay in shared memory. The innermost stride is 1.
+// its own and the results between passes stay in shared memory. Without `staged`, only those
+// do: the first pass reads global memory and the last writes it, which suits a few channels of
+// many. The inner stack's stride is 1.
 
 #include "pool/backward_tile.cuh"
 #include "pool/box.cuh"
@@ -16,14 +18,15 @@ struct StagedBlock {
   using T = typename Config::T;
   using M = typename Config::MarkType;
   using I = typename Config::Index;
+  using Offset = Conditional<Config::staged, int, I>;
   using Tile = Conditional<Config::backward, BackwardTile<Config>, ForwardTile<Config>>;
   static_assert(sizeof(typename Tile::Carry) <= Config::carry_bytes);
   static constexpr bool backward = Config::backward;
   static constexpr int outer_lanes = Config::plane_lanes ? Config::lanes : 1;
   static constexpr int inner_lanes = Config::plane_lanes ? 1 : Config::lanes;
 
-  Geometry geometry;
-  Staging staging;
+  const Geometry& geometry;
+  const Staging& staging;
   Box<I> source;
   Box<I> destination;
   Place<I> planes;
@@ -54,50 +57,50 @@ struct StagedBlock {
     destination.stride[Index + 1] = backward ? axis.x_stride : axis.y_stride;
   }
 
-  SHAPEJIT_DEVICE void finish_box(Box<I>& box, const Region& region, bool is_x) const {
+  SHAPEJIT_DEVICE void finish_box(Box<I>& box, I outers, bool is_x) const {
+    const Region& region = box.region;
     const Place<I> corner{
         planes.group, planes.outer, planes.inner, {box.begin[0], box.begin[1], box.begin[2]}};
-    box.region = region;
+
     box.offset = is_x ? corner.x_offset(geometry) : corner.y_offset(geometry);
     box.stride[0] = is_x ? geometry.outer.x_stride : geometry.outer.y_stride;
     box.stride[4] = 1;
-    box.size[0] = region.size[0] == outer_lanes
-                      ? outer_lanes
-                      : lesser<I>(region.size[0], I(geometry.outer.count) - planes.outer);
+    box.size[0] = region.size[0] == outer_lanes ? outer_lanes
+                                                : lesser<I>(region.size[0], outers - planes.outer);
     box.size[4] = geometry.inner.count % region.size[4] == 0
                       ? region.size[4]
                       : lesser<I>(region.size[4], I(geometry.inner.count) - planes.inner);
   }
 
-  SHAPEJIT_DEVICE explicit StagedBlock(const Params& params)
-      : geometry(geometry_of<Config>(params)) {
-    constexpr Staging constant = Config::staging;
-    staging = Config::dynamic ? params.staging : constant;
-    staging.source.size[4] = staging.destination.size[4] = constant.source.size[4];
-    staging.source.pitch[4] = staging.destination.pitch[4] = 1;
-    staging.source.pitch[3] = constant.source.pitch[3];
-    staging.destination.pitch[3] = constant.destination.pitch[3];
-
+  SHAPEJIT_DEVICE StagedBlock(const Params& params, const Geometry& shape, const Staging& layout)
+      : geometry(shape), staging(layout), source{layout.source}, destination{layout.destination} {
     I number = blockIdx.x;
     const int channels = staging.source.size[4];
     planes.inner = take(number, divide_up<i64>(geometry.inner.count, channels)) * channels;
     take_axis<2>(number);
     take_axis<1>(number);
     take_axis<0>(number);
-    planes.take_planes(number, geometry,
-                       quotient_up<I>(geometry.outer.count, staging.source.size[0]));
-    planes.outer *= staging.source.size[0];
-    finish_box(source, staging.source, !backward);
-    finish_box(destination, staging.destination, backward);
+    planes.take_planes(number, geometry, params, staging.source.size[0]);
+    finish_box(source, outer_count(geometry, params), !backward);
+    finish_box(destination, outer_count(geometry, params), backward);
 
-    u8* const shared = shared_memory();
     const Box<I>& x_box = backward ? destination : source;
     const Box<I>& y_box = backward ? source : destination;
-    x = x_box.template place_in<T, Config::x_aligned>(shared + staging.x, params.x);
-    dx = x_box.template place_in<T, Config::x_aligned>(shared + staging.dx, params.dx);
-    y = y_box.template place_in<T, Config::y_aligned>(shared + staging.y, params.y);
-    dy = y_box.template place_in<T, Config::y_aligned>(shared + staging.dy, params.dy);
-    mark = y_box.template place_in<M, Config::mark_aligned>(shared + staging.mark, params.mark);
+    x = start_of<T, Config::x_aligned>(x_box, params.x, staging.x);
+    dx = start_of<T, Config::x_aligned>(x_box, params.dx, staging.dx);
+    y = start_of<T, Config::y_aligned>(y_box, params.y, staging.y);
+    dy = start_of<T, Config::y_aligned>(y_box, params.dy, staging.dy);
+    mark = start_of<M, Config::mark_aligned>(y_box, params.mark, staging.mark);
+  }
+
+  /// Where passes find a tensor's box.
+  template <class E, bool Aligned>
+  static SHAPEJIT_DEVICE E* start_of(const Box<I>& box, void* tensor, int buffer) {
+    if constexpr (Config::staged) {
+      return box.template place_in<E, Aligned>(shared_memory() + buffer, tensor);
+    } else {
+      return reinterpret_cast<E*>(reinterpret_cast<u64>(tensor) + box.offset * sizeof(E));
+    }
   }
 
   /// The pitches of the carries once the axes in `done` are reduced. Rows get an odd length, which
@@ -133,16 +136,22 @@ struct StagedBlock {
     }
   }
 
-  /// `InTensor` is false for carries, which hold a whole vector of lanes per entry.
+  /// `carried` gives the pitches of carries, which hold a whole vector of lanes per entry. They
+  /// apply unless `InTensor`.
   template <int Axes, bool InTensor>
-  static SHAPEJIT_DEVICE void address(Side<int>& side, const int* pitch, int outer, int inner) {
-    side.corner = outer * pitch[0] * (InTensor ? outer_lanes : 1) + side.first[0] * pitch[1] +
-                  side.first[1] * pitch[2] + side.first[2] * pitch[3] +
+  static SHAPEJIT_DEVICE void address(Side<Offset>& side, const Box<I>& box, const int* carried,
+                                      int outer, int inner) {
+    const auto pitch = [&](int axis) -> Offset {
+      if (!InTensor) return carried[axis];
+      return Config::staged ? box.region.pitch[axis] : box.stride[axis];
+    };
+    side.corner = outer * pitch(0) * (InTensor ? outer_lanes : 1) + side.first[0] * pitch(1) +
+                  side.first[1] * pitch(2) + side.first[2] * pitch(3) +
                   inner * (InTensor ? inner_lanes : 1);
-    side.step[0] = pitch[1] * walk_of<Config, Axes, 0>.pitch;
-    side.step[1] = pitch[2] * walk_of<Config, Axes, 1>.pitch;
-    side.step[2] = pitch[3] * walk_of<Config, Axes, 2>.pitch;
-    side.lane_step = pitch[0];
+    side.step[0] = pitch(1) * walk_of<Config, Axes, 0>.pitch;
+    side.step[1] = pitch(2) * walk_of<Config, Axes, 1>.pitch;
+    side.step[2] = pitch(3) * walk_of<Config, Axes, 2>.pitch;
+    side.lane_step = pitch(0);
   }
 
   /// Reduces the axes in `Axes`, after `Pass` earlier passes have reduced those in `Done`.
@@ -165,13 +174,13 @@ struct StagedBlock {
     bool doubt = false;
 #pragma unroll 1
     for (int next = threadIdx.x; next < items; next += Config::threads) {
-      TileFrame<Config, Axes, int> frame{x,
-                                         y,
-                                         mark,
-                                         dy,
-                                         dx,
-                                         shared_memory() + staging.carries[(Pass + 1) % 2],
-                                         shared_memory() + staging.carries[Pass % 2]};
+      TileFrame<Config, Axes, Offset> frame{x,
+                                            y,
+                                            mark,
+                                            dy,
+                                            dx,
+                                            shared_memory() + staging.carries[(Pass + 1) % 2],
+                                            shared_memory() + staging.carries[Pass % 2]};
       int outer = next;
       const int inner = take(outer, vectors);
       bool exists = take_tile<2, Axes, Done>(frame, outer);
@@ -183,9 +192,8 @@ struct StagedBlock {
       }
       frame.planes = {planes.group, planes.outer + outer * outer_lanes,
                       planes.inner + inner * inner_lanes};
-      address<Axes, first>(frame.source, first ? staging.source.pitch : carried_in, outer, inner);
-      address<Axes, last>(frame.destination, last ? staging.destination.pitch : carried_out, outer,
-                          inner);
+      address<Axes, first>(frame.source, source, carried_in, outer, inner);
+      address<Axes, last>(frame.destination, destination, carried_out, outer, inner);
       doubt |= Tile::template run<first, last>(frame, geometry);
     }
     return doubt;
@@ -260,12 +268,31 @@ struct StagedBlock {
   }
 };
 
+/// The constant layout, or under dynamic extents the launch's with its constant innermost part.
+template <class Config>
+SHAPEJIT_DEVICE decltype(auto) staging_of(const Params& params) {
+  if constexpr (Config::dynamic) {
+    Staging staging = params.staging;
+    staging.source.size[4] = staging.destination.size[4] = Config::staging.source.size[4];
+    staging.source.pitch[4] = staging.destination.pitch[4] = 1;
+    staging.source.pitch[3] = Config::staging.source.pitch[3];
+    staging.destination.pitch[3] = Config::staging.destination.pitch[3];
+    return staging;
+  } else {
+    return (Config::staging);
+  }
+}
+
 template <class Config>
 __global__ void __launch_bounds__(Config::threads) staged(const __grid_constant__ Params params) {
   using Block = StagedBlock<Config>;
-  const Block block(params);
-  block.copy_in(params);
-  __syncthreads();
+  const Geometry& geometry = geometry_of<Config>(params);
+  const Staging& staging = staging_of<Config>(params);
+  const Block block(params, geometry, staging);
+  if constexpr (Config::staged) {
+    block.copy_in(params);
+    __syncthreads();
+  }
   [[maybe_unused]] bool doubt;
   if constexpr (Config::separate) {
     doubt = block.run_separated();
@@ -274,10 +301,10 @@ __global__ void __launch_bounds__(Config::threads) staged(const __grid_constant_
   }
   if constexpr (Block::Tile::may_doubt) {
     if (__syncthreads_or(doubt)) return block.settle(params);
-  } else {
+  } else if constexpr (Config::staged) {
     __syncthreads();
   }
-  block.copy_out(params);
+  if constexpr (Config::staged) block.copy_out(params);
 }
 
 }  // namespace shapejit::device::pool

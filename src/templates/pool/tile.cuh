@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(Config::threads) tile(const __grid_constant__ 
   using I = typename Config::Index;
   using Tile = Conditional<Config::backward, BackwardTile<Config>, ForwardTile<Config>>;
   using Frame = TileFrame<Config, all_axes, I>;
-  const Geometry geometry = geometry_of<Config>(params);
+  const Geometry& geometry = geometry_of<Config>(params);
 
   Frame frame{static_cast<T*>(params.x), static_cast<T*>(params.y),
               static_cast<typename Config::MarkType*>(params.mark), static_cast<T*>(params.dy),
@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(Config::threads) tile(const __grid_constant__ 
   take_tile<Config, 0>(frame, geometry, number);
   const I chunk = take(number, geometry.inner.count / (Config::chunk * Config::lanes));
   frame.planes.inner = (chunk * Config::chunk + vector) * Config::lanes;
-  if (!frame.planes.take_planes(number, geometry, geometry.outer.count)) return;
+  if (!frame.planes.take_planes(number, geometry, params)) return;
 
   const Place<I> source = frame.place(frame.source, 0, 0, 0);
   const Place<I> destination = frame.place(frame.destination, 0, 0, 0);
