@@ -121,6 +121,19 @@ TEST_F(RunVerb, ACountComesFromTheFilesUnlessGivenAndAFaultIsBadInput) {
   EXPECT_THAT(load("y.npy", DType::f32, {4, 1}), ElementsAre(3, 0, 4, 0));
 }
 
+TEST_F(RunVerb, APointCloudGivesExactlyItsOutputSites) {
+  manifest(R"({"op": "sparse_pool", "channels": 1, "grid": [8], "kernel": 2, "stride": 2})");
+  save("x.npy", DType::f32, {4, 1}, {-6, -3, -4, -1});
+  save("sites.npy", DType::i64, {4, 2}, {0, 6, 0, 0, 0, 3, 0, 1});
+  const std::string line =
+      "run m.json --in x=x.npy coordinates=sites.npy --out y=y.npy out_coordinates=out.npy";
+  succeed(line);
+  EXPECT_THAT(load("out.npy", DType::i32, {3, 2}), ElementsAre(0, 0, 0, 1, 0, 3));
+  EXPECT_THAT(load("y.npy", DType::f32, {3, 1}), ElementsAre(-1, -4, -6));
+  save("sites.npy", DType::i64, {4, 2}, {0, 6, 0, 0, 0, 8, 0, 1});
+  expect_failure(2, line, {"sites.npy", "position 2"});
+}
+
 TEST_F(RunVerb, BadInputExitsWith2AndWritesNothingEvenWithNoGpu) {
   manifest(pool_ + "}");
   save_ramp();
@@ -157,10 +170,10 @@ TEST_F(RunVerb, NoOutputAppearsUnlessAllDo) {
   manifest(pool_ + R"(, "argmax": "plane"})");
   save_ramp();
   const std::string line = "run m.json --in x=x.npy --out argmax=a.npy ";
-  expect_failure(1, line + "y=absent/y.npy", {"absent/y.npy"});
   expect_failure(2, line + "y=./a.npy", {"twice"});
   expect_failure(1, line + "y=y.npy", {"GPU", "still work"}, no_gpu);
   expect_failure(1, line + "y=y.npy", {"NVRTC", "still run"}, no_compiler);
+  expect_failure(1, line + "y=absent/y.npy", {"absent/y.npy"});
   EXPECT_THAT(files(), ElementsAre("m.json", "x.npy"));
 }
 
