@@ -1,0 +1,1 @@
+"""Times shapejit beside other libraries. See docs/benchmarks.md."""
