@@ -98,6 +98,19 @@ TEST(KnownAnswers, LongSumsKeepTheirErrorBound) {
   }
 }
 
+// The general kernel's tiles hold 256 entries, and their pieces are added up 64 at a time.
+TEST(KnownAnswers, PiecesOfLongSegmentsJoinInOrder) {
+  const SegmentReduce problem{
+      .reduce = Reduce::max, .segments = Segments::sorted_ids, .argmax = SegmentArgmax::entry};
+  const std::int64_t node = (on_gpu() ? 64 : 1) * 64 * 256;
+  Random random(3);
+  SegmentData data = random_data(problem, {node + 100, 3, node - 300, 2 * node + 600}, 0, random);
+  for (double& value : data.x) value = random.chance(8.0 / static_cast<double>(node)) ? 1 : 0;
+  const SegmentTensors tensors({problem}, data);
+  plan_with(problem, jit::Strategy::general()).launch(tensors.forward_arguments());
+  tensors.expect_forward(segment_reference(problem, data));
+}
+
 TEST(KnownAnswers, OneRowCollectsEveryGradient) {
   const std::int64_t entries = on_gpu() ? 1000000 : 20000;
   SegmentData data{.sizes = {2, entries, entries / 4},

@@ -19,12 +19,8 @@ std::vector<jit::Strategy> strategies_for(const Job& job, std::size_t limit) {
   return strategies;
 }
 
-bool is_extreme(const Reduction& reduction) {
-  return reduction.reduce == device::Reduce::max || reduction.reduce == device::Reduce::min;
-}
-
 Job gradient_job(Reduction reduction) {
-  if (!is_extreme(reduction)) return {reduction, Term::every};
+  if (const Job every{reduction, Term::every}; !every.is_extreme()) return every;
   if (reduction.ties == Ties::all) return {reduction, Term::equal};
   if (reduction.ties == Ties::split) return {reduction, Term::divided};
   if (reduction.argmax == Marks::none) reduction.argmax = Marks::rank;

@@ -13,6 +13,9 @@ struct Job {
   [[nodiscard]] bool gradient() const {
     return term != device::Term::row && term != device::Term::tie;
   }
+  [[nodiscard]] bool is_extreme() const {
+    return reduction.reduce == device::Reduce::max || reduction.reduce == device::Reduce::min;
+  }
   /// Each entry has its own row of dx, so nothing is added up.
   [[nodiscard]] bool spreads() const { return gradient() && !reduction.gather; }
   [[nodiscard]] bool compares() const {

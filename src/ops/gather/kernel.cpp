@@ -39,7 +39,7 @@ jit::Enumerator enumerator(std::string_view type, std::string_view name) {
 jit::KernelSpec spec_of(const Job& job, const Shape& shape) {
   const Reduction& reduction = job.reduction;
   const bool forward = job.term == device::Term::row;
-  const bool extreme = reduction.reduce == Reduce::max || reduction.reduce == Reduce::min;
+  const bool extreme = job.is_extreme();
   const std::string_view reduce =
       name_of(extreme && !forward ? Reduce::max : reduction.reduce, reduce_names);
   const std::string_view marks =
@@ -63,6 +63,8 @@ jit::KernelSpec spec_of(const Job& job, const Shape& shape) {
                     {"keep_nan", !extreme || !job.reads_x() || reduction.nan == Nan::propagate},
                     {"floor_at_zero", forward && reduction.floor_at_zero},
                     {"accumulate", job.gradient() && reduction.accumulate},
+                    // Rows of dx pass through the L2 once, and must not push out those of dy.
+                    {"streams", job.gradient() && reduction.gather},
                     {"width", baked(reduction.width)},
                     {"x_stride", baked(job.reads_x() ? reduction.x_stride : 0)},
                     {"out_stride", baked(job.out_stride())},
@@ -75,7 +77,7 @@ jit::KernelSpec spec_of(const Job& job, const Shape& shape) {
                     {"packed", shape.algorithm == Algorithm::packed},
                     {"run", shape.run},
                     {"batch", shape.batch},
-                    {"rounds", shape.rounds},
+
                     {"capacity", shape.capacity(job)},
                     {"accumulator_bytes", accumulator},
                     {"accumulator_alignment",
@@ -91,6 +93,15 @@ float empty_value(const Reduction& reduction) {
   return reduction.reduce == Reduce::min ? Limits::infinity() : 0;
 }
 
+/// Tiles shrink to half their size to make four waves, so that the last ends sooner, and as far as
+/// they can to fill the first.
+std::int64_t fitted_items(std::int64_t all, std::int64_t most, std::int64_t least,
+                          std::int64_t wave) {
+  const std::int64_t items =
+      std::max(ceil_div(all, 4 * wave), std::min(ceil_div(all, wave), most / 2));
+  return std::min(std::max(items, least), most);
+}
+
 /// No more blocks than the architecture's multiprocessors hold may be demanded of the compiler.
 Shape limited(Shape shape, const Target& target) {
   const int architecture = target.architecture;
@@ -104,10 +115,10 @@ Shape limited(Shape shape, const Target& target) {
 
 Kernel::Kernel(jit::Program& program, const Job& job, const Shape& shape, const Target& target)
     : job_(job),
+      multiprocessors_(std::max(target.multiprocessors, 1)),
       partition_(program),
       chosen_(add(program, limited(shape, target))),
-      general_(shape.general ? chosen_ : add(program, Shape::general_for(job))),
-      multiprocessors_(std::max(target.multiprocessors, 1)) {}
+      general_(shape.general ? chosen_ : add(program, Shape::general_for(job))) {}
 
 Kernel::Variant Kernel::add(jit::Program& program, const Shape& shape) const {
   program.kernels.push_back(spec_of(job_, shape));
@@ -115,7 +126,9 @@ Kernel::Variant Kernel::add(jit::Program& program, const Shape& shape) const {
   return {shape,
           program.kernels.size() - 1,
           {.items = shape.items(job_), .snap = shape.snap(), .slabs = job_.spreads() ? 0 : slabs},
-          slabs};
+          std::max({shape.least_items(job_), shape.groups * shape.batch, std::int64_t{16}}),
+          slabs,
+          ceil_div(multiprocessors_ * shape.blocks, slabs)};
 }
 
 bool Kernel::is_aligned(const device::GatherParams& params) const {
@@ -138,8 +151,14 @@ void Kernel::launch(const jit::Queue& queue, device::GatherParams params, void* 
   if (csr.segments.capacity == 0 && (!job_.spreads() || csr.entries == 0)) return;
 
   const Variant& variant = is_aligned(params) ? chosen_ : general_;
+  TileSize size = variant.size;
+  if (variant.shape.algorithm == Algorithm::rows) {
+    size.items = fitted_items(std::int64_t{csr.entries} + csr.segments.capacity, size.items,
+                              variant.least_items, variant.wave);
+    size.snap = std::min(size.snap, size.items / 2);
+  }
   params.tiling =
-      partition_.launch(queue, csr, variant.size, workspace, transposed ? nullptr : params.status);
+      partition_.launch(queue, csr, size, workspace, transposed ? nullptr : params.status);
   params.width = static_cast<device::u32>(job_.reduction.width);
   params.x_stride = job_.reduction.x_stride;
   params.out_stride = job_.out_stride();
@@ -147,10 +166,12 @@ void Kernel::launch(const jit::Queue& queue, device::GatherParams params, void* 
 
   std::int64_t tiles = params.tiling.tiles;
   if (variant.shape.algorithm == Algorithm::flat) {
-    tiles = ceil_div(tiles, variant.shape.rounds);
+    params.rounds =
+        static_cast<device::i32>(std::min(ceil_div(tiles, 2 * variant.wave), variant.shape.rounds));
+    tiles = ceil_div(tiles, params.rounds);
   } else if (csr.segments.on_device != nullptr) {
     // Most tiles may lie past the count, so blocks loop instead of starting only to leave.
-    tiles = std::min(tiles, ceil_div(6 * multiprocessors_ * variant.shape.blocks, variant.slabs));
+    tiles = std::min(tiles, 6 * variant.wave);
   }
   tiles = std::min(tiles, std::numeric_limits<std::int32_t>::max() / variant.slabs);
   jit::LaunchShape shape = jit::linear_launch(tiles * variant.slabs, variant.shape.threads());

@@ -20,17 +20,19 @@ class Kernel {
     Shape shape;
     std::size_t kernel;
     TileSize size;
+    std::int64_t least_items;
     std::int64_t slabs;
+    std::int64_t wave;  ///< The tiles that the GPU works on at once.
   };
 
   [[nodiscard]] Variant add(jit::Program& program, const Shape& shape) const;
   [[nodiscard]] bool is_aligned(const device::GatherParams& params) const;
 
   Job job_;
+  std::int64_t multiprocessors_;
   Partition partition_;
   Variant chosen_;
   Variant general_;
-  std::int64_t multiprocessors_;
 };
 
 }  // namespace shapejit::ops::gather

@@ -48,6 +48,7 @@ device::Tiling Partition::launch(const jit::Queue& queue, const device::Csr& csr
 
   const std::int64_t blocks = csr.segments.capacity / span + 1;
   jit::LaunchShape shape = jit::linear_launch(blocks, threads);
+  shape.overlap = true;
   shape.grid[1] =
       static_cast<unsigned>(std::clamp<std::int64_t>(tiles / (blocks * threads), 1, 256));
   queue.launch(kernel_, shape,

@@ -13,7 +13,7 @@ using Algorithm = Shape::Algorithm;
 struct Knobs {
   std::int64_t threads = 128;
   std::int64_t lane_bytes = 16;  ///< Of one row.
-  std::int64_t run = 32;
+  std::int64_t run = 64;
   std::int64_t batch = 8;
   std::int64_t rounds = 2;
   std::int64_t extra_registers = 0;
@@ -41,12 +41,14 @@ Shape rows_shape(const Job& job, const Knobs& knobs) {
   const std::int64_t words = shape.pieces * ceil_div(shape.vector * job.operand_bytes(), 4);
   shape.batch = std::clamp<std::int64_t>(knobs.batch * 4 / words, 2, knobs.batch);
   // Staging takes shared memory and registers for each entry of a thread.
-  shape.run =
-      std::min(knobs.run, std::max<std::int64_t>(knobs.run * shape.lanes / 8, knobs.run / 4));
+  shape.run = std::min(knobs.run, knobs.run * shape.lanes / 8);
+  // A segment that is cut costs a fence and an atomic, so long ones are cut less often.
+  if (job.reduction.typical_length >= shape.groups * shape.run && shape.lanes >= 16)
+    shape.run = std::min<std::int64_t>(2 * shape.run, 128);
   shape.run = std::max(shape.run, ceil_div(128, shape.groups));
   const std::int64_t registers = 26 + knobs.extra_registers + shape.batch * words +
                                  shape.accumulator_bytes(job) * 3 / 8 +
-                                 (job.writes_marks() ? 8 : 0);
+                                 shape.run / shape.lanes / 2 + (job.writes_marks() ? 8 : 0);
   shape.blocks = blocks_for(registers, shape.threads());
   return shape;
 }
@@ -55,7 +57,7 @@ Shape flat_shape(const Job& job, const Knobs& knobs) {
   Shape shape{.algorithm = Algorithm::flat,
               .pieces = job.reduction.width,
               .groups = knobs.threads,
-              .rounds = knobs.rounds};
+              .rounds = std::min<std::int64_t>(4 * knobs.rounds, 16)};
   const std::int64_t row_bytes = job.reduction.width * job.value_bytes();
   const std::int64_t run = std::clamp<std::int64_t>(4 * knobs.lane_bytes / row_bytes, 1, 32);
   shape.run = std::max(run - run % rows_per_vector(job), rows_per_vector(job));
@@ -88,14 +90,14 @@ Shape packed_shape(const Job& job, const Knobs& knobs) {
 
 constexpr Knobs variations[] = {
     {},
-    {.batch = 4, .rounds = 8},
-    {.run = 64, .rounds = 4},
-    {.threads = 256},
-    {.run = 16, .batch = 4, .rounds = 1},
+    {.run = 32, .rounds = 1},
+    {.batch = 4, .rounds = 4},
+    {.threads = 64},
+    {.run = 32, .batch = 4, .rounds = 8},
     {.lane_bytes = 32},
     {.lane_bytes = 8},
+    {.threads = 256},
     {.extra_registers = 16},
-    {.threads = 64, .run = 64, .rounds = 4},
 };
 
 }  // namespace

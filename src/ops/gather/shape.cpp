@@ -111,8 +111,7 @@ std::string_view Shape::misfit(const Job& job) const {
   }
   if (threads() > 512 || items(job) < 16) return "its blocks are too large or its tiles too small";
   if (shared_bytes(*this, job) > static_shared_limit) return "it needs too much shared memory";
-  const std::int64_t tile_bytes = 8 + (spreads ? 0 : 4 * slabs(job) + partial_bytes(job));
-  if (32 * tile_bytes > allowance(job) * std::min(items(job), paying_items)) {
+  if (least_items(job) > std::min(items(job), paying_items)) {
     return "its tiles need too much workspace";
   }
   return {};
@@ -125,7 +124,10 @@ std::int64_t Shape::slabs(const Job& job) const {
 }
 
 std::int64_t Shape::accumulator_bytes(const Job& job) const {
-  return round_up(vector * pieces * job.state_bytes() + (job.counts() ? 4 : 0), job.real_bytes());
+  const bool paired = job.is_extreme() && job.term == device::Term::row && !job.writes_marks() &&
+                      job.value_bytes() == 2 && vector > 1;
+  return round_up(vector * pieces * (paired ? 2 : job.state_bytes()) + (job.counts() ? 4 : 0),
+                  job.real_bytes());
 }
 
 std::int64_t Shape::partial_bytes(const Job& job) const {
@@ -137,6 +139,11 @@ std::int64_t Shape::items(const Job& job) const {
   if (algorithm == Algorithm::rows) return groups * run;
   if (algorithm == Algorithm::flat) return groups * run - snap() - rows_per_vector(job);
   return groups * run * rounds;
+}
+
+std::int64_t Shape::least_items(const Job& job) const {
+  const std::int64_t bytes = 8 + (job.spreads() ? 0 : 4 * slabs(job) + partial_bytes(job));
+  return ceil_div(32 * bytes, allowance(job));
 }
 
 std::int64_t Shape::snap() const {

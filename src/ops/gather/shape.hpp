@@ -24,7 +24,7 @@ struct Shape {
   std::int64_t run = 1;    ///< The entries that a group takes at a time.
   std::int64_t batch = 1;  ///< `rows`: the rows in flight.
   std::int64_t rounds =
-      1;  ///< `flat`: tiles for each block. `spread`, `packed`: runs for each group.
+      1;  ///< `flat`: the most tiles for a block. `spread`, `packed`: runs for each group.
   std::int64_t blocks = 1;  ///< How many must fit a multiprocessor, which limits registers.
 
   [[nodiscard]] static Shape general_for(const Job& job);
@@ -42,10 +42,13 @@ struct Shape {
   /// Of one tile's partial results.
   [[nodiscard]] std::int64_t partial_bytes(const Job& job) const;
 
-  /// A tile's nominal size, the longest segment that is kept whole, and so the most a tile holds.
+  /// A tile's full size, the longest segment that is kept whole, and so the most a tile holds.
   [[nodiscard]] std::int64_t items(const Job& job) const;
   [[nodiscard]] std::int64_t snap() const;
   [[nodiscard]] std::int64_t capacity(const Job& job) const { return items(job) + snap() + 1; }
+
+  /// The smallest tile that the workspace has room for.
+  [[nodiscard]] std::int64_t least_items(const Job& job) const;
 
   bool operator==(const Shape&) const = default;
 };

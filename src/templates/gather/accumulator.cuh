@@ -6,14 +6,14 @@
 
 namespace shapejit::device {
 
-template <class Real, int Reals, int Integers>
+template <class Cell, int Values, int Integers>
 struct Cells {
-  Real values[Reals];
+  Cell values[Values];
   i32 integers[Integers];
 };
-template <class Real, int Reals>
-struct Cells<Real, Reals, 0> {
-  Real values[Reals];
+template <class Cell, int Values>
+struct Cells<Cell, Values, 0> {
+  Cell values[Values];
 };
 
 /// A sum that carries its rounding error along, so that it does not grow with the number of terms.
@@ -45,9 +45,9 @@ SHAPEJIT_DEVICE Real divisor_of(i32 count) {
 }
 
 template <class Config>
-struct alignas(Config::accumulator_alignment) Accumulator {
-  using Real = Compute<typename Config::Value>;
-  static constexpr int elements = Columns<Config>::elements;
+class alignas(Config::accumulator_alignment) Accumulator {
+  using Value = typename Config::Value;
+  using Result = typename Config::Result;
   static constexpr bool forward = Config::term == Term::row;
   static constexpr bool largest = Config::reduce == Reduce::max;
   static constexpr bool extreme = forward && (largest || Config::reduce == Reduce::min);
@@ -55,9 +55,12 @@ struct alignas(Config::accumulator_alignment) Accumulator {
   /// Where entries can be skipped, a segment's length is not their count.
   static constexpr bool counted =
       forward && Config::gather && Config::reduce != Reduce::sum && !marked;
+  /// Halves are compared two at a time, and never converted.
+  static constexpr bool paired = extreme && !marked && is_half<Value> && Config::vector > 1;
 
-  /// The integers are the winners' positions, or -1; or else the one count.
-  Cells<Real, elements, marked ? elements : counted> cells;
+ public:
+  using Real = Compute<Value>;
+  static constexpr int elements = Columns<Config>::elements;
 
   static SHAPEJIT_DEVICE Accumulator empty() {
     // A NaN loses to anything where NaNs are ignored, and so remains only if there was no value.
@@ -67,34 +70,50 @@ struct alignas(Config::accumulator_alignment) Accumulator {
                                                       : highest<Real>();
     Accumulator result;
 #pragma unroll
-    for (int element = 0; element < elements; ++element) {
-      result.cells.values[element] = start;
-      if constexpr (marked) result.cells.integers[element] = -1;
+    for (int cell = 0; cell < cell_count; ++cell) {
+      if constexpr (paired) {
+        const Value infinity = largest ? lowest<Value>() : highest<Value>();
+        result.cells_.values[cell] = 0x10001U * (Config::keep_nan ? infinity.bits : 0x7fff);
+      } else {
+        result.cells_.values[cell] = start;
+      }
+      if constexpr (marked) result.cells_.integers[cell] = -1;
     }
-    if constexpr (counted) result.cells.integers[0] = 0;
+    if constexpr (counted) result.cells_.integers[0] = 0;
     return result;
   }
 
-  /// Takes in the entry at `position`, which follows all that came before.
-  template <class Value>
-  SHAPEJIT_DEVICE void add(i32 position, const Value& value) {
+  /// Takes in the entry at `position`, which follows all that came before. `term` gives each
+  /// element; for an extreme in vectors it is a Fragment.
+  template <class Elements>
+  SHAPEJIT_DEVICE void add(i32 position, const Elements& term) {
+    const Accumulator before = *this;
 #pragma unroll
-    for (int element = 0; element < elements; ++element) take(element, value(element), position);
-    if constexpr (counted) ++cells.integers[0];
+    for (int cell = 0; cell < cell_count; ++cell) {
+      if constexpr (paired) {
+        combine(cell, term.word(cell));
+      } else if constexpr (marked) {
+        compete(cell, term(cell), position, before.no_winner(cell));
+      } else {
+        combine(cell, term(cell));
+      }
+    }
+    if constexpr (counted) ++cells_.integers[0];
   }
 
   /// Takes in the entries that follow these.
   SHAPEJIT_DEVICE void merge(const Accumulator& later) {
+    const Accumulator before = *this;
 #pragma unroll
-    for (int element = 0; element < elements; ++element) {
-      if constexpr (marked) {
-        const i32 winner = later.cells.integers[element];
-        if (winner >= 0) take(element, later.cells.values[element], winner);
-      } else {
-        take(element, later.cells.values[element], 0);
+    for (int cell = 0; cell < cell_count; ++cell) {
+      if constexpr (!marked) {
+        combine(cell, later.cells_.values[cell]);
+      } else if (!later.no_winner(cell)) {
+        compete(cell, later.cells_.values[cell], later.cells_.integers[cell],
+                before.no_winner(cell));
       }
     }
-    if constexpr (counted) cells.integers[0] += later.cells.integers[0];
+    if constexpr (counted) cells_.integers[0] += later.cells_.integers[0];
   }
 
   SHAPEJIT_DEVICE void merge_before(Accumulator earlier) {
@@ -102,96 +121,124 @@ struct alignas(Config::accumulator_alignment) Accumulator {
     *this = earlier;
   }
 
-  /// `merge` for chains of any length. `errors` start at 0.
+  /// `merge` for long chains. `errors` start at 0.
   SHAPEJIT_DEVICE void merge(const Accumulator& later, Real (&errors)[elements]) {
     if constexpr (extreme) {
       merge(later);
     } else {
 #pragma unroll
       for (int element = 0; element < elements; ++element) {
-        add_compensated(cells.values[element], errors[element], later.cells.values[element]);
+        add_compensated(cells_.values[element], errors[element], later.cells_.values[element]);
       }
-      if constexpr (counted) cells.integers[0] += later.cells.integers[0];
+      if constexpr (counted) cells_.integers[0] += later.cells_.integers[0];
     }
   }
 
   /// Writes the result of the segment whose positions are [begin, end).
   SHAPEJIT_DEVICE void finish(const GatherParams& params, const Columns<Config>& columns,
                               i32 segment, i32 begin, i32 end) const {
-    using Out = Conditional<forward, typename Config::Result,
-                            Conditional<Config::term == Term::tie, f32, typename Config::Value>>;
-    const auto write = [&](const auto& value) {
+    using Out = Conditional<forward, Result, Conditional<Config::term == Term::tie, f32, Value>>;
+    const auto write = [&](const auto& element) {
       columns.template store_row<Out, Config::accumulate>(params.out, segment, columns.out_stride(),
-                                                          value);
+                                                          element);
     };
     i32 terms = end - begin;
-    if constexpr (counted) terms = cells.integers[0];
-
-    if constexpr (extreme) {
-      if constexpr (marked) write_marks(params, columns, segment, begin, end);
+    if constexpr (counted) terms = cells_.integers[0];
+    if constexpr (marked) {
+      write_marks(params, columns, segment, begin, end);
       if (Config::marks == Marks::rank && params.out == nullptr) return;
+    }
+
+    if constexpr (paired && is_same<Out, Value> && Config::keep_nan && !Config::floor_at_zero) {
+      const u32 empty = to_pair<Value>(params.empty, params.empty);
+      write([&](int element) {
+        const u32 pair = terms > 0 ? cells_.values[element / 2] : empty;
+        return Value{static_cast<u16>(pair >> 16 * (element % 2))};
+      });
+    } else if constexpr (extreme) {
       write([&](int element) -> Real {
         if (absent(element, terms)) return Config::floor_at_zero ? 0 : params.empty;
-        return floored(element) ? 0 : cells.values[element];
+        return floored(element) ? 0 : value(element);
       });
     } else if constexpr (forward && Config::reduce != Reduce::sum) {
       const Real divisor = divisor_of<Config::reduce, Real>(terms);
       const Real reciprocal = is_same<Real, f32> ? __fdividef(1, divisor) : 1 / divisor;
       write([&](int element) -> Real {
-        return terms > 0 ? divide(cells.values[element], divisor, reciprocal) : params.empty;
+        return terms > 0 ? divide(value(element), divisor, reciprocal) : params.empty;
       });
     } else {
-      write([&](int element) { return cells.values[element]; });
+      write([&](int element) { return value(element); });
     }
   }
 
  private:
-  SHAPEJIT_DEVICE void take(int element, Real value, [[maybe_unused]] i32 position) {
-    Real& best = cells.values[element];
-    if constexpr (marked) {
-      i32& winner = cells.integers[element];
-      const bool better = largest ? value > best : value < best;
-      const bool wins = Config::keep_nan ? better | is_nan(value) | (winner < 0)
-                                         : better | ((winner < 0) & !is_nan(value));
-      best = wins ? value : best;
-      winner = wins ? position : winner;
-    } else if constexpr (!extreme) {
-      best += value;
-    } else if constexpr (largest) {
-      best = maximum<Config::keep_nan>(best, value);
+  using Cell = Conditional<paired, u32, Real>;
+  static constexpr int cell_count = paired ? elements / 2 : elements;
+
+  SHAPEJIT_DEVICE void combine(int cell, Cell other) {
+    Cell& own = cells_.values[cell];
+    if constexpr (!extreme) {
+      own += other;
+    } else if constexpr (paired) {
+      own = largest ? pair_maximum<Config::keep_nan, Value>(own, other)
+                    : pair_minimum<Config::keep_nan, Value>(own, other);
     } else {
-      best = minimum<Config::keep_nan>(best, value);
+      own = largest ? maximum<Config::keep_nan>(own, other) : minimum<Config::keep_nan>(own, other);
+    }
+  }
+
+  SHAPEJIT_DEVICE void compete(int element, Real other, i32 position, bool first) {
+    Real& best = cells_.values[element];
+    const bool better = largest ? other > best : other < best;
+    const bool wins =
+        Config::keep_nan ? better | is_nan(other) | first : better | (first & !is_nan(other));
+    best = wins ? other : best;
+    cells_.integers[element] = wins ? position : cells_.integers[element];
+  }
+
+  /// Unless NaNs are ignored, an entry gives every element a winner, so one test serves all.
+  [[nodiscard]] SHAPEJIT_DEVICE bool no_winner(int element) const {
+    return cells_.integers[Config::keep_nan ? 0 : element] < 0;
+  }
+
+  [[nodiscard]] SHAPEJIT_DEVICE Real value(int element) const {
+    if constexpr (paired) {
+      return from_pair<Value>(cells_.values[element / 2], element % 2);
+    } else {
+      return cells_.values[element];
     }
   }
 
   [[nodiscard]] SHAPEJIT_DEVICE bool absent(int element, [[maybe_unused]] i32 terms) const {
     if constexpr (marked) {
-      return cells.integers[element] < 0;
+      return no_winner(element);
     } else {
-      return Config::keep_nan ? terms <= 0 : is_nan(cells.values[element]);
+      return Config::keep_nan ? terms <= 0 : is_nan(value(element));
     }
   }
 
   [[nodiscard]] SHAPEJIT_DEVICE bool floored(int element) const {
-    return Config::floor_at_zero && cells.values[element] < 0;
+    return Config::floor_at_zero && value(element) < 0;
   }
 
   SHAPEJIT_DEVICE void write_marks(const GatherParams& params, const Columns<Config>& columns,
                                    i32 segment, i32 begin, i32 end) const {
     const auto winner = [&](int element) {
-      return floored(element) ? -1 : cells.integers[element];
+      return floored(element) ? -1 : cells_.integers[element];
     };
     if constexpr (Config::marks == Marks::rank) {
       const auto rank = [&](int element) {
-        return winner(element) < 0 ? -1 : winner(element) - begin;
+        return floored(element) ? -1 : cells_.integers[element] - (no_winner(element) ? 0 : begin);
       };
-      columns.template store_row<u8>(params.argmax, segment, columns.width(), [&](int element) {
+      const u32 width = columns.width();
+      if (end - begin <= rank_limit) {
+        columns.template store_row<u8>(params.argmax, segment, width, rank);
+        return;
+      }
+      columns.template store_row<i32>(params.long_ranks, begin / (rank_limit + 1), width, rank);
+      columns.template store_row<u8>(params.argmax, segment, width, [&](int element) {
         return lesser<u32>(rank(element), rank_limit);
       });
-      if (end - begin > rank_limit) {
-        columns.template store_row<i32>(params.long_ranks, begin / (rank_limit + 1),
-                                        columns.width(), rank);
-      }
     } else {
       using Entry = Conditional<Config::marks == Marks::entry64, i64, i32>;
       columns.template store_row<Entry>(params.argmax, segment, columns.width(), [&](int element) {
@@ -202,6 +249,9 @@ struct alignas(Config::accumulator_alignment) Accumulator {
       });
     }
   }
+
+  /// The integers are the winners' positions, or -1; or else the one count.
+  Cells<Cell, cell_count, marked ? elements : counted> cells_;
 };
 
 }  // namespace shapejit::device

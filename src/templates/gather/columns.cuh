@@ -16,6 +16,12 @@ struct Fragment {
   SHAPEJIT_DEVICE Compute<T> operator[](int element) const {
     return pieces[element / Config::vector][element % Config::vector];
   }
+  SHAPEJIT_DEVICE Compute<T> operator()(int element) const { return (*this)[element]; }
+
+  [[nodiscard]] SHAPEJIT_DEVICE auto word(int index) const {
+    constexpr int count = Vector<T, Config::vector>::word_count;
+    return pieces[index / count].words[index % count];
+  }
 };
 
 template <class Config>
@@ -88,6 +94,10 @@ class Columns {
     if constexpr (Add) {
       const Vector<T, N> old = load<N>(to);
       store(to, Vector<T, N>::of([&](int index) { return old[index] + value(index); }));
+    } else if constexpr (Config::streams && sizeof(T) * N <= 16) {
+      constexpr int bytes = sizeof(T) * N;
+      using Raw = Conditional<bytes == 16, uint4, Conditional<bytes == 8, uint2, Unsigned<bytes>>>;
+      __stcs(reinterpret_cast<Raw*>(to), bit_cast<Raw>(Vector<T, N>::of(value)));
     } else {
       store(to, Vector<T, N>::of(value));
     }

@@ -122,19 +122,18 @@ class FlatTile {
 
   SHAPEJIT_DEVICE void mark_ends(const Csr& csr) const {
     const auto mark = [&](i32 end) {
-      if (end <= base_ || end > tile_.end()) return;
-      const u32 last = end - 1 - base_;
+      const u32 last = static_cast<u32>(end) - 1 - base_;
+      if (last >= static_cast<u32>(tile_.end() - base_)) return;
       atomicOr(&shared_.ends[last / run], 1U << last % run);
     };
     if (threadIdx.x < 2) mark(threadIdx.x == 0 ? tile_.first : tile_.end());
 #pragma unroll 1
     for (i32 index = threadIdx.x; index < tile_.segments; index += 2 * Config::threads) {
       const i32 other = index + Config::threads;
-      const i32 end = offset_at(csr, tile_.first_segment + index + 1);
-      const i32 other_end =
-          other < tile_.segments ? offset_at(csr, tile_.first_segment + other + 1) : 0;
+      const i32 end = end_of(csr, tile_.first_segment + index);
+      const i32 other_end = end_of(csr, tile_.first_segment + lesser(other, tile_.last));
       mark(end);
-      mark(other_end);
+      if (other < tile_.segments) mark(other_end);
     }
   }
 
@@ -155,18 +154,18 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
   const Csr& csr = params.forward;
   const Tiling& tiling = params.tiling;
   const Columns<Config> columns(params);
-  const Join<Config> join(params, columns, tiling.items * Config::rounds);
+  const Join<Config> join(params, columns, tiling.items * params.rounds);
   shared.ends[threadIdx.x] = 0;
   if (threadIdx.x == 0) carries[0] = Total::empty();
   __syncthreads();
   wait_for_previous_kernel();
 
-  const i32 first_tile = blockIdx.x * Config::rounds;
+  const i32 first_tile = blockIdx.x * params.rounds;
   const Cut start = tiling.cuts[first_tile];
   Cut from = start;
   Cut to = tiling.cuts[first_tile + 1];
   const i32 segments = resolve(csr.segments);
-  const i32 rounds = lesser(clamp(*tiling.count, 0, tiling.tiles) - first_tile, Config::rounds);
+  const i32 rounds = lesser(clamp(*tiling.count, 0, tiling.tiles) - first_tile, params.rounds);
   if (rounds <= 0) return;
 
 #pragma unroll 1
@@ -184,7 +183,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
     for (i32 index = threadIdx.x; index <= tile.last; index += Config::threads) {
       const i32 segment = tile.first_segment + index;
       const i32 begin = offset_at(csr, segment);
-      const i32 end = offset_at(csr, segment + 1);
+      const i32 end = end_of(csr, segment);
       Total total = flat.collect(begin, end);
       if (index == 0) total.merge_before(carries[round % 2]);
       if (index == tile.segments) {
@@ -203,7 +202,8 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
     const Spanning span{cut.segment, offset_at(csr, cut.segment), offset_at(csr, cut.segment + 1)};
     return span.begin < cut.position ? span : Spanning{};
   };
-  join.arrive(relay, from.segment > start.segment ? spanning(start) : Spanning{}, spanning(from));
+  join.arrive(relay, blockIdx.x, from.segment > start.segment ? spanning(start) : Spanning{},
+              spanning(from));
 }
 
 }  // namespace shapejit::device

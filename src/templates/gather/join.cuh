@@ -39,11 +39,14 @@ struct Spanning {
   i32 end = 0;
 };
 
-/// Each tile stores its piece of such a segment and counts itself in. The last to arrive adds
-/// them all up, so no block waits for another.
+/// Each tile stores its piece of such a segment and counts itself in. The last of `fan_in` tiles to
+/// arrive adds up their pieces and counts that sum in at the next level, so no block waits for
+/// another, and none has much to add however long the segment is.
 template <class Config>
 class Join {
   using Total = Accumulator<Config>;
+  static constexpr u32 fan_bits = 6;
+  static constexpr u32 fan_in = 1 << fan_bits;
 
  public:
   /// `items` is the size of the tiles that store pieces.
@@ -58,25 +61,37 @@ class Join {
   }
 
   /// Every thread calls it, once the tile's pieces are stored.
-  SHAPEJIT_DEVICE void arrive(Relay<Config>& relay, const Spanning& ended,
+  SHAPEJIT_DEVICE void arrive(Relay<Config>& relay, u32 tile, const Spanning& ended,
                               const Spanning& open) const {
     __shared__ bool complete[2];
     if (ended.segment < 0 && open.segment < 0) return;
     __syncthreads();
-    if (threadIdx.x < 2) complete[threadIdx.x] = is_last(threadIdx.x == 0 ? ended : open);
+    if (threadIdx.x < 2) complete[threadIdx.x] = is_last(threadIdx.x == 0 ? ended : open, tile, 0);
     __syncthreads();
 #pragma unroll 1
     for (int side = 0; side < 2; ++side) {
-      if (complete[side]) add_up(relay, side == 0 ? ended : open);
+      if (complete[side]) climb(relay, side == 0 ? ended : open, tile);
     }
   }
 
  private:
-  [[nodiscard]] SHAPEJIT_DEVICE u32 first_tile(const Spanning& span) const {
-    return (static_cast<u32>(span.begin) + span.segment) / items_;
-  }
-  [[nodiscard]] SHAPEJIT_DEVICE u32 last_tile(const Spanning& span) const {
-    return (static_cast<u32>(span.end - 1) + span.segment) / items_;
+  /// The pieces that are added up together at one level. Their sum replaces the first.
+  struct Node {
+    u32 first;
+    u32 step;
+    u32 count;
+    u32 last_tile;  ///< Of the segment.
+    bool root;
+  };
+
+  [[nodiscard]] SHAPEJIT_DEVICE Node node_of(const Spanning& span, u32 tile, u32 level) const {
+    const u32 first_tile = (static_cast<u32>(span.begin) + span.segment) / items_;
+    const u32 last_tile = (static_cast<u32>(span.end - 1) + span.segment) / items_;
+    const u32 shift = fan_bits * level;
+    const u32 first = tile - (tile - first_tile) % (fan_in << shift);
+    const bool inside = span.begin < span.end && first_tile <= tile && tile <= last_tile;
+    return {first, 1U << shift, inside ? lesser(((last_tile - first) >> shift) + 1, +fan_in) : 0,
+            last_tile, (last_tile - first_tile) >> shift < fan_in};
   }
 
   [[nodiscard]] SHAPEJIT_DEVICE Total* piece(u32 tile, bool open) const {
@@ -85,43 +100,61 @@ class Join {
            columns_.slab() * Config::lanes + threadIdx.x % Config::lanes;
   }
 
-  [[nodiscard]] SHAPEJIT_DEVICE bool is_last(const Spanning span) const {
-    if (span.segment < 0 || span.end <= span.begin) return false;
-    const u32 first = first_tile(span);
+  /// A node counts in its first tile's word, where each level has bits of its own. A node of
+  /// several pieces begins in a tile that its segment leaves open, so the word is no other's.
+  [[nodiscard]] SHAPEJIT_DEVICE bool is_last(const Spanning span, u32 tile, u32 level) const {
+    if (span.segment < 0) return false;
+    const Node node = node_of(span, tile, level);
+    if (node.count <= 1) return node.count == 1;
+    const u32 shift = (fan_bits + 1) * level;
+    u32* const word =
+        params_.tiling.arrivals + u64{node.first} * columns_.slabs() + columns_.slab();
     __threadfence();
-    const u32 earlier =
-        atomicAdd(params_.tiling.arrivals + u64{first} * columns_.slabs() + columns_.slab(), 1U);
-    if (earlier != last_tile(span) - first) return false;
+    if ((atomicAdd(word, 1U << shift) >> shift) % (2 * fan_in) != node.count - 1) return false;
     __threadfence();
     return true;
   }
 
-  /// Each group takes a run of tiles, a few at a time.
-  SHAPEJIT_DEVICE void add_up(Relay<Config>& relay, const Spanning span) const {
-    constexpr u32 batch = greater<u32>(lesser<u32>(96 / sizeof(Total), 8), 1);
-    const u32 last = last_tile(span);
-    const u32 run = (last - first_tile(span)) / Config::groups + 1;
-    const u32 begin = first_tile(span) + columns_.group() * run;
-    const u32 end = columns_.has(0) ? lesser(begin + run, last + 1) : 0;
+  SHAPEJIT_DEVICE void climb(Relay<Config>& relay, const Spanning span, u32 tile) const {
+    const bool has_sum = columns_.group() == Config::groups - 1;
+#pragma unroll 1
+    for (u32 level = 0;; ++level) {
+      const Node node = node_of(span, tile, level);
+      Total total = add_run(node);
+      relay.scan(total, columns_.in_group());
+      if (node.root) {
+        if (has_sum) total.finish(params_, columns_, span.segment, span.begin, span.end);
+        return;
+      }
+      if (has_sum) store_piece(node.first, node.first < node.last_tile, total);
+      __syncthreads();
+      if (!__syncthreads_or(threadIdx.x == 0 && is_last(span, tile, level + 1))) return;
+    }
+  }
+
+  /// This group's run of the node's pieces, a few at a time.
+  [[nodiscard]] SHAPEJIT_DEVICE Total add_run(const Node& node) const {
+    constexpr u32 batch = greater<u32>(lesser<u32>(80 / sizeof(Total), 4), 1);
+    const u32 run = divide_up<u32>(node.count, Config::groups);
+    const u32 begin = columns_.group() * run;
+    const u32 end = columns_.has(0) ? lesser(begin + run, node.count) : 0;
 
     Total total = Total::empty();
     typename Total::Real errors[Total::elements] = {};
 #pragma unroll 1
-    for (u32 tile = begin; tile < end; tile += batch) {
+    for (u32 index = begin; index < end; index += batch) {
       Total pieces[batch];
 #pragma unroll
       for (u32 next = 0; next < batch; ++next) {
+        const u32 tile = node.first + (index + next) * node.step;
         pieces[next] = Total::empty();
-        if (tile + next < end) pieces[next] = *piece(tile + next, tile + next < last);
+        if (index + next < end) pieces[next] = *piece(tile, tile < node.last_tile);
       }
 #pragma unroll
       for (u32 next = 1; next < batch; ++next) pieces[0].merge(pieces[next]);
       total.merge(pieces[0], errors);
     }
-    relay.scan(total, columns_.in_group());
-    if (columns_.group() == Config::groups - 1) {
-      total.finish(params_, columns_, span.segment, span.begin, span.end);
-    }
+    return total;
   }
 
   const GatherParams& params_;

@@ -81,14 +81,18 @@ class Operands {
   SHAPEJIT_DEVICE void with_term(const GatherParams& params, const Columns<Config>& columns,
                                  i32 segment, Note note, const Use& use) const {
     if constexpr (term == Term::marked && Config::marks == Marks::rank) {
-      if (note >= rank_limit) {
+      if (static_cast<u32>(note) >= rank_limit) {
         const i32 row = offset_at(params.forward, segment) / (rank_limit + 1);
         const auto ranks = columns.template load_row<i32>(params.long_ranks, row, columns.width());
         use([&](int element) -> Real { return ranks[element] == note ? dy_[element] : 0; });
         return;
       }
     }
-    use([&](int element) { return term_of(element, note); });
+    if constexpr (term == Term::row && !scaled) {
+      use(x_);
+    } else {
+      use([&](int element) { return term_of(element, note); });
+    }
   }
 
  private:
@@ -96,6 +100,11 @@ class Operands {
     if constexpr (term == Term::row || term == Term::every) {
       const Real value = term == Term::row ? x_[element] : dy_[element];
       return scaled ? value * note : value;
+    } else if constexpr (term == Term::marked && Config::marks == Marks::rank) {
+      // One logical instruction tests a byte in place.
+      constexpr int per_word = lesser(Config::vector, 4);
+      const u32 differences = marks_.word(element / per_word) ^ 0x01010101U * note;
+      return (differences & 0xffU << 8 * (element % per_word)) == 0 ? dy_[element] : 0;
     } else if constexpr (term == Term::marked) {
       return marks_[element] == note ? dy_[element] : 0;
     } else {

@@ -87,6 +87,7 @@ struct GatherParams {
   i32 rows;
   i64 padding_index;  ///< Negative for none.
   Tiling tiling;
+  i32 rounds;  ///< The tiles that a block of the flat kernel takes in turn.
 
   u32 width;
   i64 x_stride;

@@ -13,6 +13,7 @@ namespace shapejit::device {
 template <class Config>
 __global__ void __launch_bounds__(Config::threads) partition(const PartitionParams params) {
   __shared__ i32 bounds[Config::span + 1];
+  wait_for_previous_kernel();
   admit_next_kernel();
   const Csr& csr = params.csr;
   const Tiling& tiling = params.tiling;

@@ -35,7 +35,7 @@ struct StagedTile {
     if (own <= tile.last + 1) bounds[own] = bound;
 #pragma unroll 1
     for (i32 index = own + Config::threads; index <= tile.last + 1; index += Config::threads) {
-      bounds[index] = offset_at(csr, tile.first_segment + index);
+      bounds[index] = end_of(csr, tile.first_segment + index - 1);
     }
     __syncthreads();
 
@@ -219,7 +219,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
         finish(total, head);
       }
     }
-    join.arrive(relay, spanning(continues, 0), spanning(stays_open, tile.last));
+    join.arrive(relay, number, spanning(continues, 0), spanning(stays_open, tile.last));
   };
   for_each_tile(csr, params.tiling, columns.slabs(), Config::capacity, reduce_tile);
 }
