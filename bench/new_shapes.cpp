@@ -124,6 +124,23 @@ void measure_load_stalls() {
   report("a load, the GPU idle", load_each(nothing, nothing));
   report("a load, during the long kernel", load_each(long_kernel, finish));
 
+  // While it waits, can another thread use a third stream?
+  const jit::DeviceStream third;
+  Samples queued;
+  Samples finished;
+  std::future<void> bystander;
+  const auto launch_soon = [&] {
+    const jit::ContextScope scope(jit::primary_context(0));
+    std::this_thread::sleep_for(std::chrono::milliseconds(3));
+    queued.push_back(
+        microseconds([&] { spin.launch({.parameters = {out.data(), 1}}, third.get()); }));
+    finished.push_back(queued.back() + microseconds([&] { third.synchronize(); }));
+  };
+  load_each([&] { long_kernel(), bystander = std::async(std::launch::async, launch_soon); },
+            [&] { bystander.get(), finish(); });
+  report("another thread's launch call meanwhile", queued);
+  report("and until that kernel has finished", finished);
+
   // Do another thread's short kernels wait for a load? Each sample is the worst of an interval.
   std::atomic<bool> done = false;
   std::atomic<double> worst = 0;
