@@ -90,12 +90,13 @@ void add_plane_team(const Job& job, const Units& units, std::int64_t team,
             .registers = 24 + real(unroll) * std::ceil(each / 4) + 2 * results,
             .instructions = 60 + reads * per_unit + combining + 8 * results,
             .wavefronts = reads * global_wavefronts(each, contiguous, spacing) + combining / 3,
-            .round_trips = rounds + (width > 32 ? 0.5 : 0) + (fill > 0 ? 2 : 0),
+            .round_trips = rounds + (width > 32 ? 0.5 : 0),
             .traffic =
                 std::max(real(output_count(g)) * real(real_taps(g)) / real(input_count(g)) / 2,
                          1.0) *
                 (contiguous < 64 ? 1.5 : 1),
-            .code = 100 + real(unroll) * per_unit}});
+            .code = 100 + real(unroll) * per_unit,
+            .kernels = fill > 0 ? 2.0 : 1.0}});
     }
   }
 }

@@ -3,7 +3,7 @@
 #include "support/arithmetic.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <bit>
 
 // The stages whose kernels loop over windows of any size.
 namespace shapejit::ops::pool {
@@ -128,9 +128,12 @@ Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& t
        integer("levels",
                cascade_levels(ceil_div(rows * (real_taps(axes[2]) + 2 * lanes.count), per_step))),
        {"split", fill > 0}});
+  const auto finishers = static_cast<std::int64_t>(std::bit_ceil(
+      static_cast<std::uint64_t>(std::clamp<std::int64_t>(most_splits(job) / 4, 1, 32))));
   if (fill > 0) {
     stage.kernels.push_back(
         specialized_kernel(job, "plane", "plane_finish", finish_threads, items));
+    stage.kernels.back().constants.push_back(integer("team", finishers));
   }
   stage.launch = [=, wanted = fill * target.multiprocessors, limit = most_splits(job)](
                      Params& params, const jit::Queue& queue, std::size_t first) {
@@ -145,8 +148,8 @@ Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& t
     shape.grid[1] = static_cast<unsigned>(params.splits);
     queue.launch(first, shape, params);
     if (params.splits > 1) {
-      shape = jit::linear_launch(ceil_div(output_count(params.geometry) * 32, finish_threads),
-                                 finish_threads);
+      shape = jit::linear_launch(
+          ceil_div(output_count(params.geometry) * finishers, finish_threads), finish_threads);
       shape.overlap = true;
       queue.launch(first + 1, shape, params);
     }

@@ -8,13 +8,14 @@ namespace {
 
 struct AlgorithmRow {
   std::string_view name;
-  std::array<std::string_view, 8> parameter_names;
+  std::array<std::string_view, 9> parameter_names;
 };
 
 constexpr AlgorithmRow algorithms[] = {
     {"tile", {"lanes", "depth", "height", "width", "chunk", "threads"}},
     {"staged",
-     {"lanes", "depth", "height", "width", "channels", "separate", "kilobytes", "threads"}},
+     {"lanes", "depth", "height", "width", "channels", "columns", "separate", "kilobytes",
+      "threads"}},
     {"plane", {"lanes", "chunk", "team", "unroll", "fill", "threads"}},
     {"cover", {"lanes", "rows", "turns", "threads"}}};
 

@@ -24,6 +24,7 @@ struct Load {
   double round_trips = 1;   ///< Waits for global memory that a block makes one after another.
   double traffic = 1;       ///< Bytes through the L2, over the least bytes.
   double code = 0;          ///< The kernel's length in instructions.
+  double kernels = 1;
 };
 
 enum class Algorithm { tile, staged, plane, cover };
@@ -31,7 +32,7 @@ enum class Algorithm { tile, staged, plane, cover };
 /// A strategy before it is spelled out, which most never are.
 struct Candidate {
   Algorithm algorithm;
-  std::array<std::int64_t, 8> parameters;  ///< In the order of `parameter_names`.
+  std::array<std::int64_t, 9> parameters;  ///< In the order of `parameter_names`.
   Load load;
 
   [[nodiscard]] jit::Strategy strategy() const;

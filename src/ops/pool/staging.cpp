@@ -49,8 +49,11 @@ class BoxFitter {
   }
 
   std::optional<Boxes> fit() {
-    for (std::size_t axis = 4; axis-- > 0 && grow(axis);) {
-    }
+    const Walk& across = rule_.walks[2];
+    const std::int64_t widest =
+        rule_.columns > 0 ? ceil_div(rule_.columns, std::int64_t{across.count} * across.pitch)
+                          : total_[3];
+    if (grow(3, widest) && grow(2, total_[2]) && grow(1, total_[1])) grow(0, total_[0]);
     Boxes boxes{};
     boxes.shared_bytes = lay_out(boxes.staging);
     if (boxes.shared_bytes > most_shared_bytes) return std::nullopt;
@@ -61,21 +64,24 @@ class BoxFitter {
   }
 
  private:
-  /// Takes as much of the axis as the budget allows. True if that is all of it.
-  bool grow(std::size_t axis) {
-    if (total_[axis] == 1) return true;
+  /// Takes up to `most` grains of the axis, as far as the budget allows. True if it took them all.
+  bool grow(std::size_t axis, std::int64_t most) {
+    const std::int64_t total = total_[axis];
+    if (total == 1) return true;
     Staging scratch{};
     const auto bytes_with = [&](std::int64_t count) {
       count_[axis] = count;
       return lay_out(scratch);
     };
-    if (bytes_with(total_[axis]) <= rule_.budget) return true;
+    const auto even = [&](std::int64_t count) { return ceil_div(total, ceil_div(total, count)); };
+    most = even(std::min(most, total));
+    if (bytes_with(most) <= rule_.budget) return true;
     const std::int64_t one = bytes_with(1);
     const std::int64_t each = std::max<std::int64_t>(bytes_with(2) - one, 1);
-    std::int64_t count = std::clamp<std::int64_t>(1 + (rule_.budget - one) / each, 1, total_[axis]);
+    std::int64_t count = std::clamp<std::int64_t>(1 + (rule_.budget - one) / each, 1, most);
     while (count > 1 && bytes_with(count) > rule_.budget) count = count * 7 / 8;
     // Evening out the planes would tie the kernel to the batch, for little gain.
-    count_[axis] = axis == 0 ? count : ceil_div(total_[axis], ceil_div(total_[axis], count));
+    count_[axis] = axis == 0 ? count : even(count);
     return false;
   }
 

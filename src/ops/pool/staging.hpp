@@ -17,6 +17,7 @@ struct BoxRule {
   Walks walks;
   std::int64_t lanes;
   std::int64_t channels;  ///< Of the inner stack, per box.
+  std::int64_t columns;   ///< The most destinations along the width; 0 for no limit.
   bool separate;
   bool direct;          ///< Only the carries between separated passes are in shared memory.
   std::int64_t budget;  ///< The bytes to aim for. The smallest box may take more.

@@ -95,7 +95,7 @@ Prices backward_prices(const Job& job, double lanes) {
       return {unpack + 2 * decode, 1.8 * lanes, lanes + unpack / 2, 2 * lanes};
     case Route::norm_one:
     case Route::norm_two:
-      return {2 * unpack + 10 * lanes, lanes, 1.5 * unpack + 4 * lanes, lanes};
+      return {2 * unpack + 4 * lanes, lanes, 1.5 * unpack + 4 * lanes, lanes};
     case Route::norm_any:
       return {2 * unpack, 20 * lanes, 1.5 * unpack + 4 * lanes, 2 * lanes};
     default:
@@ -123,14 +123,12 @@ Effort effort_of(const Job& job, const Walks& walks, std::int64_t lanes, double 
   const double stores = destinations * (last ? tensor_count(job, job.backward) * pieces : 1);
   const double source_bytes = real(job.backward ? job.y_side_bytes() : job.x_side_bytes());
   const double source_words = std::ceil(source_bytes * real(lanes) / 4);
-  const double held = job.backward ? std::min(sources, real(walks[0].kernel) * walks[1].kernel *
-                                                           walks[2].span / walks[1].stride)
-                                   : destinations;
   const double wide = job.element_bytes() == 8 ? 2 : 1;
   return {50 + (loads + stores) * (pieces > 1 ? 1.5 : 1) + (sources - safe) * (1 + source_words) +
               wide * ((first ? sources * price.source : 0) + real(size.merges) * price.merge +
                       (last ? destinations * price.destination : 0)),
-          loads, stores, 20 + 0.5 * sources * source_words + 0.5 * wide * held * price.state_words};
+          loads, stores,
+          20 + 0.5 * sources * source_words + 0.5 * wide * destinations * price.state_words};
 }
 
 /// The times that each source is read, if a block holds `tiles` tiles along an axis.
@@ -289,7 +287,7 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
     }
     candidates.push_back(
         {Algorithm::staged,
-         {rule.lanes, shape[0], shape[1], shape[2], rule.channels,
+         {rule.lanes, shape[0], shape[1], shape[2], rule.channels, rule.columns,
           (rule.separate ? 1 : 0) + (rule.direct ? 1 : 0), rule.budget >> 10, threads},
          load});
   }
@@ -304,6 +302,13 @@ void add_staged_tile(const Job& job, const TileShape& shape, BoxRule rule,
       return;
     }
   }
+  // A wide, flat box is mostly border under a tall window.
+  const Walk& down = rule.walks[1];
+  const std::int64_t border = std::int64_t{down.span - down.advance} * down.pitch;
+  const std::int64_t narrow =
+      rule.channels > 4 ? 4 * border : 256 / job.element_bytes() + 2 * border;
+  if (border >= 4 && job.destinations(2) > 2 * narrow) rule.columns = narrow;
+
   std::int64_t previous = 0;
   for (const std::int64_t kilobytes : {7, 14, 27, 54}) {
     rule.budget = kilobytes << 10;
@@ -327,6 +332,9 @@ void add_tile_candidates(const Job& job, std::vector<Candidate>& candidates) {
                             : AxisChoices(job, axis, {1, 2, 3, 4, 7});
   };
   const std::int64_t widest = job.channel_lanes();
+  // Large windows may fit the registers only with narrower vectors.
+  const std::int64_t narrowest =
+      std::max<std::int64_t>(widest / (tap_count(job.geometry) > 16 ? 4 : 2), 1);
   const double share = source_share(job);
   for_each_tile(
       choices(0), choices(1), choices(2), [&](const TileShape& shape, const Walks& walks) {
@@ -335,8 +343,7 @@ void add_tile_candidates(const Job& job, std::vector<Candidate>& candidates) {
           const auto index = static_cast<std::size_t>(axis);
           tiles[index] = real(tiles_along(walks[index], job.destinations(axis)));
         }
-        for (std::int64_t lanes = widest; lanes >= std::max<std::int64_t>(widest / 2, 1);
-             lanes /= 2) {
+        for (std::int64_t lanes = widest; lanes >= narrowest; lanes /= 2) {
           const Effort effort = effort_of(job, walks, lanes, 1, true, true);
           if (!is_bounded(job, walks, lanes) || effort.registers > 170) continue;
           const std::int64_t vectors = job.geometry.inner.count / lanes;
@@ -398,7 +405,8 @@ void add_staged_candidates(const Job& job, std::vector<Candidate>& candidates) {
     for_each_tile(
         choices(0), choices(1), choices(2), [&](const TileShape& shape, const Walks& walks) {
           for (std::int64_t lanes = g.inner.count == 1 ? 1 : widest; lanes <= most; lanes *= 2) {
-            add_staged_tile(job, shape, {walks, lanes, g.inner.count, false, false, 0}, candidates);
+            add_staged_tile(job, shape, {walks, lanes, g.inner.count, 0, false, false, 0},
+                            candidates);
           }
         });
   }
@@ -419,10 +427,10 @@ void add_staged_candidates(const Job& job, std::vector<Candidate>& candidates) {
       choices(0), choices(1), choices(2), [&](const TileShape& shape, const Walks& walks) {
         for (std::int64_t lanes = std::max<std::int64_t>(most / 4, 1); lanes <= most; lanes *= 2) {
           add_staged_tile(job, shape,
-                          {walks, lanes, direct ? sector : g.inner.count, true, direct, 0},
+                          {walks, lanes, direct ? sector : g.inner.count, 0, true, direct, 0},
                           candidates);
           if (pixel >= 64)
-            add_staged_tile(job, shape, {walks, lanes, 2 * sector, true, true, 0}, candidates);
+            add_staged_tile(job, shape, {walks, lanes, 2 * sector, 0, true, true, 0}, candidates);
         }
       });
 }

@@ -63,6 +63,7 @@ BoxRule read_box_rule(const Job& job, const jit::Strategy& strategy) {
   const BoxRule rule{.walks = walks_of(job, shape),
                      .lanes = power_of_two(strategy, "lanes", 1, most_lanes),
                      .channels = strategy.get("channels", 1, std::min(inner.count, 1024LL)),
+                     .columns = strategy.get("columns", 0, 1 << 16),
                      .separate = separate > 0,
                      .direct = separate > 1,
                      .budget = strategy.get("kilobytes", 1, most_shared_bytes >> 10) << 10};

@@ -184,7 +184,7 @@ SHAPEJIT_DEVICE f32 unit_power(f32 base, f32 exponent) {
 
 SHAPEJIT_DEVICE f64 unit_power(f64 base, f64 exponent) { return pow(base, exponent); }
 
-/// 1 / value within one unit in the last place, for a magnitude from 1 to 2^100.
+/// 1 / value within one unit in the last place, for a magnitude from 2^-100 to 2^100.
 SHAPEJIT_DEVICE f32 reciprocal(f32 value) {
 #if SHAPEJIT_SM
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));

@@ -23,7 +23,10 @@ struct Gradient {
     C weight = dy;
     if (options.route == Route::average) weight = divide_by_count<T, false>(dy, options, window);
     if (options.route == Route::shared_by_value) weight = dy / C(mark);
-    if (options.route == Route::norm_two) weight = y == 0 ? 0 : dy / y;
+    // The root of an f32 sum of squares lies well within the reciprocal's range.
+    if (options.route == Route::norm_two) {
+      weight = y == 0 ? 0 : is_same<C, f32> ? dy * reciprocal(y) : dy / y;
+    }
     return {weight, y, mark};
   }
 

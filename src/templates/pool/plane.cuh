@@ -221,7 +221,7 @@ __global__ void __launch_bounds__(Config::threads) plane(const __grid_constant__
   }
 }
 
-/// A warp per output merges its at most 1024 partial states.
+/// A team within a warp merges each output's partial states, at most 32 to a thread.
 template <class Config>
 __global__ void __launch_bounds__(Config::threads)
     plane_finish(const __grid_constant__ Params params) {
@@ -233,23 +233,24 @@ __global__ void __launch_bounds__(Config::threads)
   const R reducer{options};
 
   I number = thread_number<I>(Config::threads);
-  const I lane = take(number, 32);
+  const I lane = take(number, Config::team);
   const auto* const partials = static_cast<const typename R::State*>(params.partials);
   const I first = number * I(params.splits);
   Place<I> output;
   output.inner = take(number, geometry.inner.count);
+  const bool exists = output.take_output(number, geometry, params);
   wait_for_previous_kernel();
-  if (!output.take_output(number, geometry, params)) return;
 
   auto state = reducer.identity();
-  for (I split = lane; split < I(params.splits); split += 32) {
+  for (I split = lane; exists && split < I(params.splits); split += Config::team) {
     state = reducer.merge(state, partials[first + split]);
   }
 #pragma unroll
-  for (int offset = 16; offset > 0; offset /= 2) {
+  for (int offset = Config::team / 2; offset > 0; offset /= 2) {
     state = reducer.merge(state, shuffle_down(state, offset));
   }
-  if (lane == 0) store_output<typename Config::T>(params, geometry, reducer, output, state);
+  if (exists && lane == 0)
+    store_output<typename Config::T>(params, geometry, reducer, output, state);
 }
 
 }  // namespace shapejit::device::pool
