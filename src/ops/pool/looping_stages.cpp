@@ -137,11 +137,12 @@ Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& t
   }
   stage.launch = [=, wanted = fill * target.multiprocessors, limit = most_splits(job)](
                      Params& params, const jit::Queue& queue, std::size_t first) {
+    if (fill > 0 && params.partials == nullptr) return false;
     const std::int64_t count = thread_count(params.geometry);
     jit::LaunchShape shape = jit::linear_launch(ceil_div(count, threads), threads);
     params.x_span = x_span(params.geometry);
     params.splits = 1;
-    if (wanted > count && params.partials != nullptr) {
+    if (wanted > count) {
       params.splits =
           std::min({wanted / count, limit, ceil_div(real_taps(params.geometry), per_step)});
     }

@@ -19,6 +19,26 @@ constexpr AlgorithmRow algorithms[] = {
     {"plane", {"lanes", "chunk", "team", "unroll", "fill", "threads"}},
     {"cover", {"lanes", "rows", "turns", "threads"}}};
 
+std::vector<jit::Strategy> rank(const Job& job, const std::vector<Candidate>& candidates,
+                                std::size_t limit) {
+  const double bytes = least_bytes(job);
+  std::vector<std::pair<double, std::size_t>> order;
+  order.reserve(candidates.size());
+  for (const Candidate& candidate : candidates) {
+    order.emplace_back(cost_of(bytes, candidate), order.size());
+  }
+  const std::size_t count = std::min(limit, order.size());
+  std::partial_sort(order.begin(), order.begin() + static_cast<std::ptrdiff_t>(count), order.end());
+
+  std::vector<jit::Strategy> strategies;
+  strategies.reserve(count + 1);
+  for (std::size_t place = 0; place < count; ++place) {
+    strategies.push_back(candidates[order[place].second].strategy());
+  }
+  if (count < limit) strategies.push_back(jit::Strategy::general());
+  return strategies;
+}
+
 }  // namespace
 
 jit::Strategy Candidate::strategy() const {
@@ -53,23 +73,13 @@ double least_bytes(const Job& job) {
 }
 
 std::vector<jit::Strategy> rank_strategies(const Job& job, std::size_t limit) {
-  const std::vector<Candidate> candidates = candidates_of(job);
-  const double bytes = least_bytes(job);
-  std::vector<std::pair<double, std::size_t>> order;
-  order.reserve(candidates.size());
-  for (const Candidate& candidate : candidates) {
-    order.emplace_back(cost_of(bytes, candidate), order.size());
-  }
-  const std::size_t count = std::min(limit, order.size());
-  std::partial_sort(order.begin(), order.begin() + static_cast<std::ptrdiff_t>(count), order.end());
+  return rank(job, candidates_of(job), limit);
+}
 
-  std::vector<jit::Strategy> strategies;
-  strategies.reserve(count + 1);
-  for (std::size_t rank = 0; rank < count; ++rank) {
-    strategies.push_back(candidates[order[rank].second].strategy());
-  }
-  if (count < limit) strategies.push_back(jit::Strategy::general());
-  return strategies;
+jit::Strategy best_unsplit(const Job& job) {
+  std::vector<Candidate> candidates = candidates_of(job);
+  std::erase_if(candidates, [](const Candidate& candidate) { return candidate.load.kernels > 1; });
+  return rank(job, candidates, 1).front();
 }
 
 double global_wavefronts(double each, double contiguous, double spacing) {

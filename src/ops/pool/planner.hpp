@@ -55,6 +55,9 @@ double cost_of(double least_bytes, const Candidate& candidate);
 /// At most `limit` strategies, the cheapest first. The general one comes last.
 std::vector<jit::Strategy> rank_strategies(const Job& job, std::size_t limit);
 
+/// The cheapest strategy that needs no workspace.
+jit::Strategy best_unsplit(const Job& job);
+
 /// The L1 turns of one warp-wide access by groups of `contiguous` bytes that lie `spacing` apart,
 /// each thread moving `each` bytes.
 double global_wavefronts(double each, double contiguous, double spacing);

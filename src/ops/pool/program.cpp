@@ -13,6 +13,7 @@ namespace shapejit::ops::pool {
 namespace {
 
 Stage stage_of(const Job& job, const jit::Strategy& strategy, const Target& target) {
+  if (strategy == jit::Strategy::general()) return general_stage(job);
   if (strategy.algorithm == "tile") return tile_stage(job, strategy);
   if (strategy.algorithm == "staged") return staged_stage(job, strategy);
   if (strategy.algorithm == "plane") return plane_stage(job, strategy, target);
@@ -38,35 +39,41 @@ WorkspaceLayout workspace_layout(const Description& problem, const Arrangement& 
   return {reach.below * marking->options.mark_bytes, marks, marks + partials_bytes(*marking)};
 }
 
-/// A job's chosen stage, with the general one behind it.
+/// A job's stages in order of preference: the chosen one, a stand-in for launches that bring no
+/// workspace if it splits windows, and the general one.
 class Sweep {
  public:
   Sweep(const Job& job, const jit::Strategy& strategy, const Target& target,
         std::vector<jit::KernelSpec>& kernels)
       : options_(job.options) {
-    const auto add = [&](Stage stage, Launch& launch) {
-      launch = {std::move(stage.launch), kernels.size()};
+    const auto add = [&](Stage stage) {
+      launches_.push_back({std::move(stage.launch), kernels.size()});
       std::move(stage.kernels.begin(), stage.kernels.end(), std::back_inserter(kernels));
+      return stage.kernels.size();
     };
-    if (strategy != jit::Strategy::general()) add(stage_of(job, strategy, target), chosen_);
-    add(general_stage(job), general_);
+    if (strategy != jit::Strategy::general()) {
+      const bool splits = add(stage_of(job, strategy, target)) > 1;
+      // A marking job writes to the workspace, so it always has one.
+      if (splits && job.options.writes_y) add(stage_of(job, best_unsplit(job), target));
+    }
+    add(general_stage(job));
   }
 
   void launch(Params& params, bool aligned, const jit::Queue& queue) const {
     params.options = options_;
-    if (aligned && chosen_.run && chosen_.run(params, queue, chosen_.first)) return;
-    general_.run(params, queue, general_.first);
+    for (std::size_t index = aligned ? 0 : launches_.size() - 1;; ++index) {
+      if (launches_[index].run(params, queue, launches_[index].first)) return;
+    }
   }
 
  private:
   struct Launch {
     decltype(Stage::launch) run;
-    std::size_t first = 0;
+    std::size_t first;
   };
 
   Options options_;
-  Launch chosen_;
-  Launch general_;
+  std::vector<Launch> launches_;
 };
 
 class Launcher {

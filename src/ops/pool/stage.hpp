@@ -15,7 +15,7 @@ namespace shapejit::ops::pool {
 struct Stage {
   std::vector<jit::KernelSpec> kernels;
   /// `params` comes with its pointers, geometry and options set, and `first` is the number of this
-  /// stage's first kernel in the queue. False, with nothing queued, if the shape does not fit.
+  /// stage's first kernel in the queue. False, with nothing queued, if the launch does not suit it.
   std::function<bool(Params& params, const jit::Queue& queue, std::size_t first)> launch;
 };
 
