@@ -6,7 +6,6 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
-#include <random>
 
 namespace shapejit::ops::segment {
 namespace {
@@ -29,12 +28,12 @@ constexpr jit::Choice indices_choices[] = {{"uniform", Indices::uniform},
 class Uniform {
  public:
   double operator()() {
-    return static_cast<double>(static_cast<std::int64_t>(engine_() >> 11)) * 0x1p-53;
+    state_ = state_ * 6364136223846793005U + 1442695040888963407U;
+    return static_cast<double>(static_cast<std::int64_t>(state_ >> 11)) * 0x1p-53;
   }
 
  private:
-  std::linear_congruential_engine<std::uint64_t, 6364136223846793005U, 1442695040888963407U, 0>
-      engine_{1};
+  std::uint64_t state_ = 1;
 };
 
 void check_fields(const ExampleFields& fields) {
@@ -61,7 +60,7 @@ std::int64_t next_length(const ExampleFields& fields, std::int64_t segment, Unif
       return static_cast<std::int64_t>(1 + uniform() * (2 * mean - 1));
     case Lengths::power_law: {
       const auto tail = static_cast<float>(std::max(1 - uniform(), 1e-6));
-      return static_cast<std::int64_t>(0.5 + mean / 3 * std::pow(tail, -2.0F / 3));
+      return std::lround(mean / 3 * std::pow(tail, -2.0F / 3));
     }
     case Lengths::one_giant:
       return (segment == fields.segments / 2 ? fields.segments : 1) * fields.mean_length / 2;
