@@ -38,8 +38,9 @@ std::optional<CompilerVersion> parse_compiler(std::string_view name) {
   if (!name.starts_with(compiler_prefix)) return std::nullopt;
   name.remove_prefix(compiler_prefix.size());
   CompilerVersion compiler;
-  const char* const end = name.data() + name.size();
-  const char* const dot = std::from_chars(name.data(), end, compiler.major).ptr;
+  const char* const begin = name.data();
+  const char* const end = begin + name.size();
+  const char* const dot = std::from_chars(begin, end, compiler.major).ptr;
   if (dot != end) std::from_chars(dot + 1, end, compiler.minor);
   return compiler.to_string() == name ? std::optional(compiler) : std::nullopt;
 }

@@ -17,8 +17,9 @@ std::optional<Key> Key::parse(std::string_view text) {
     return std::nullopt;
   }
   Key key;
-  std::from_chars(text.data(), text.data() + half, key.high, 16);
-  std::from_chars(text.data() + half, text.data() + 2 * half, key.low, 16);
+  const char* const digits = text.data();
+  std::from_chars(digits, digits + half, key.high, 16);
+  std::from_chars(digits + half, digits + 2 * half, key.low, 16);
   return key;
 }
 

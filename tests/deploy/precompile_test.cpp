@@ -171,7 +171,7 @@ TEST_F(PrecompileThreads, TheCallWritesWhatTheCommandDoes) {
 }
 
 TEST_F(PrecompileThreads, ThrowingFromProgressGivesUp) {
-  struct Enough {};
+  struct Enough : std::exception {};
   const PrecompileOptions options{.targets = {Target::parse(target)},
                                   .progress = [](std::size_t done, std::size_t) {
                                     if (done == 2) throw Enough{};
