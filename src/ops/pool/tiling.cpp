@@ -33,6 +33,8 @@ bool can_tile(const Job& job) {
         axis.dilation > 1 << 12 || axis.input + axis.before + axis.after > 1 << 30) {
       return false;
     }
+    // Under a stride of 1 there is a tile for each phase of the dilation, even an empty one.
+    if (axis.stride == 1 && axis.dilation > job.destinations(index)) return false;
     if (job.backward && job.constant.axes[index].before == device::pool::at_launch) return false;
   }
   return true;
