@@ -1,4 +1,5 @@
 #include "output.hpp"
+#include "support/fail.hpp"
 #include "support/spelling.hpp"
 #include "verb.hpp"
 
@@ -8,6 +9,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 namespace shapejit::tools {
 namespace {
@@ -80,6 +82,29 @@ std::vector<std::string> spell_out_lists(const Verb& verb, const std::vector<std
   return result;
 }
 
+/// The parser would join a repeated list, and suggests nothing for a flag that it does not know.
+void check_flag_names(const Verb& verb, const std::vector<std::string>& words) {
+  std::vector<std::string_view> known = {"--help", "--json"};
+  for (const Flag& flag : verb.flags) {
+    const std::size_t start = flag.names.find("--");
+    if (start != std::string::npos) known.push_back(std::string_view(flag.names).substr(start));
+  }
+  std::set<const Flag*> seen;
+  for (const std::string& word : words) {
+    if (word == "--") break;
+    if (!word.starts_with("--")) continue;
+    const std::string name = word.substr(0, word.find('='));
+    const Flag* flag = find_flag(verb, name);
+    if (flag != nullptr && flag->once && !seen.insert(flag).second) {
+      reject_argument(verb.name, name, "is given twice");
+    }
+    if (flag == nullptr && std::ranges::count(known, name) == 0) {
+      reject_argument(verb.name, name, "is no flag; the nearest is {}. See shapejit {} --help.",
+                      nearest(name, known), verb.name);
+    }
+  }
+}
+
 }  // namespace
 
 int dispatch(const std::vector<Verb>& verbs, std::vector<std::string> arguments) {
@@ -94,6 +119,7 @@ int dispatch(const std::vector<Verb>& verbs, std::vector<std::string> arguments)
     add_verb(app, verb, chosen, json);
     names.emplace_back(verb.name);
     if (arguments.empty() || arguments[0] != verb.name) continue;
+    if (verb.verbs.empty()) check_flag_names(verb, arguments);
     arguments = spell_out_lists(verb, arguments);
     help += " " + verb.name;
   }

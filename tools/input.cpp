@@ -37,7 +37,8 @@ std::vector<std::string> split(const std::vector<std::string>& words, std::strin
   return parts;
 }
 
-/// JSON as it is, "8,64,56,56" or "8x64x56x56" as a list, and any other word as text.
+/// JSON as it is, "8,64,56,56", "(8, 64, 56, 56)" or "8x64x56x56" as a list, and any other word as
+/// text.
 Json flag_value(const std::string& key, const std::vector<std::string>& words) {
   const std::string& first = words.front();
   if (first.starts_with('[') || first.starts_with('{')) {
@@ -47,8 +48,9 @@ Json flag_value(const std::string& key, const std::vector<std::string>& words) {
       error.rethrow_in("--" + key);
     }
   }
-  const bool numeric = first.find_first_not_of("0123456789x,; ") == std::string::npos;
-  const std::vector<std::string> parts = split(words, numeric ? "x,; " : ",");
+  const bool numeric = first.find_first_not_of("0123456789x,; ()") == std::string::npos &&
+                       std::ranges::count(first, '(') <= 1;
+  const std::vector<std::string> parts = split(words, numeric ? "x,; ()" : ",");
   if (key == "name" || parts.empty()) return first;
   return parts.size() == 1 ? Json(parts[0]) : Json(Json::Array(parts.begin(), parts.end()));
 }
@@ -111,6 +113,7 @@ std::vector<Flag> ProblemInput::flags(const std::vector<Flag>& own) {
                      .help = std::string(help),
                      .continues = is_switch ? nullptr : is_number,
                      .value_is_optional = is_switch,
+                     .once = true,
                      .group = std::string(problem_group)});
   };
   std::vector<std::string_view> names;

@@ -30,6 +30,19 @@ ops::Sizes parse_sizes(const std::vector<std::string>& words) {
   return sizes;
 }
 
+/// A backward pass may be given any tensor of its forward pass, though it reads only some.
+void drop_unread(const manifest::Entry& entry, const harness::Workload& workload,
+                 Assignments& paths, ops::HostArrays& inputs) {
+  for (const ops::Step& step : entry.op->steps(entry)) {
+    if (step.role != ops::Step::Role::example) continue;
+    for (const ops::Tensor& tensor : entry.op->tensors(step.problem, workload.sizes())) {
+      if (workload.slots().contains(tensor.name) || paths.erase(tensor.name) == 0) continue;
+      inputs.erase(tensor.name);
+      print_note(fmt::format("This pass does not read the values of {}.", tensor.name));
+    }
+  }
+}
+
 harness::Workload lay_out(const manifest::Entry& entry, const ops::HostArrays& inputs,
                           const ops::Sizes& given) {
   const ops::Sizes sizes = entry.op->sizes(entry, inputs, given);
@@ -112,8 +125,7 @@ void print_outputs(const manifest::Entry& entry, const Assignments& paths,
 }
 
 int run(const Request& request, bool json) {
-  const Assignments input_paths =
-      parse_assignments("--in", "NAME=FILE, such as x=x.npy", request.inputs);
+  Assignments input_paths = parse_assignments("--in", "NAME=FILE, such as x=x.npy", request.inputs);
   const Assignments output_paths =
       parse_assignments("--out", "NAME=FILE, such as y=y.npy", request.outputs);
   const ops::Sizes given = parse_sizes(request.sizes);
@@ -130,6 +142,7 @@ int run(const Request& request, bool json) {
   std::vector<ops::HostArray> arrays;
   try {
     const harness::Workload workload = lay_out(entry, inputs, given);
+    drop_unread(entry, workload, input_paths, inputs);
     fit_inputs(workload, input_paths, inputs);
     const std::vector<ops::Tensor> outputs = find_outputs(workload, output_paths);
     arrays = launch(workload, inputs, outputs);

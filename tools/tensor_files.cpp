@@ -57,6 +57,32 @@ void fit(const ops::Tensor& tensor, const std::string& path, ops::HostArray& arr
   }
 }
 
+bool may_overlap(const ops::Tensor& tensor) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+  for (std::size_t axis = 0; axis < tensor.strides.size(); ++axis) {
+    if (tensor.shape[axis] == 0) return false;
+    if (tensor.shape[axis] > 1)
+      axes.emplace_back(std::abs(tensor.strides[axis]), tensor.shape[axis]);
+  }
+  std::ranges::sort(axes);
+  std::int64_t reached = 0;
+  for (const auto& [stride, extent] : axes) {
+    if (stride <= reached) return true;
+    reached += stride * (extent - 1);
+  }
+  return false;
+}
+
+/// Strides such as 0 put several elements at one address, where a file may give them each a value.
+void check_overlaps(const ops::Tensor& tensor, const std::string& path,
+                    const ops::HostArray& array) {
+  if (!may_overlap(tensor)) return;
+  if (harness::from_storage(harness::to_storage(array.data, tensor), tensor).data != array.data) {
+    reject_input(path, tensor.name, "has different values where the strides {} share an address",
+                 shape_text(tensor.strides));
+  }
+}
+
 }  // namespace
 
 Assignments parse_assignments(std::string_view flag, std::string_view form,
@@ -106,6 +132,7 @@ void fit_inputs(const harness::Workload& workload, const Assignments& paths,
                       to_string(slot.tensor.dtype), shape_text(slot.tensor.shape));
     }
     fit(slot.tensor, paths.at(name), inputs.at(name));
+    check_overlaps(slot.tensor, paths.at(name), inputs.at(name));
   }
 }
 

@@ -25,6 +25,7 @@ struct Flag {
   /// For a list: whether a word that follows one of its values is another value.
   bool (*continues)(std::string_view word) = nullptr;
   bool value_is_optional = false;  ///< For a list: the flag alone gives "true".
+  bool once = false;               ///< For a list: the flag itself may not be repeated.
   std::string group = "Options";
 };
 

@@ -8,6 +8,7 @@
 #include "support/spelling.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <charconv>
@@ -107,13 +108,17 @@ class Header {
   const std::string& origin_;
 };
 
-/// Removes the header from `bytes` and returns its text.
-std::string_view take_header(std::string_view& bytes, const std::string& origin) {
+void check_start(std::string_view bytes, const std::string& origin) {
   if (bytes.empty()) reject_file(origin, "it is empty");
   if (bytes.starts_with("PK")) {
     reject_file(origin, "it is an archive, such as .npz; save the array with numpy.save");
   }
   if (!magic.starts_with(bytes.substr(0, magic.size()))) reject_file(origin, "it is no .npy file");
+}
+
+/// Removes the header from `bytes` and returns its text.
+std::string_view take_header(std::string_view& bytes, const std::string& origin) {
+  check_start(bytes, origin);
   const auto take = [&](std::size_t count) {
     if (bytes.size() < count) reject_file(origin, "it is cut short, within its .npy header");
     const std::string_view taken = bytes.substr(0, count);
@@ -174,6 +179,12 @@ ops::HostArray parse_npy(std::string_view bytes, const std::string& origin) {
 
 ops::HostArray read_npy(const std::string& path) {
   constexpr std::size_t max_bytes = std::size_t{1} << 40U;
+  // A wrong file may be huge or endless. A pipe cannot be looked into, and is read whole.
+  if (struct stat status{}; ::stat(path.c_str(), &status) == 0 && !S_ISFIFO(status.st_mode)) {
+    if (const auto start = read_at(open_for_reading(path), 0, magic.size())) {
+      check_start(*start, path);
+    }
+  }
   return parse_npy(read_file(path, max_bytes), path);
 }
 

@@ -42,6 +42,7 @@ class Workload {
     return tensors_[step];
   }
   [[nodiscard]] const std::map<std::string, Slot>& slots() const { return slots_; }
+  [[nodiscard]] const ops::Sizes& sizes() const { return sizes_; }
   [[nodiscard]] std::size_t set_bytes() const { return set_bytes_; }
 
   /// The step's `Arguments`.

@@ -72,6 +72,28 @@ TEST_F(RunVerb, TrainsAndAccumulates) {
   EXPECT_THAT(load("dx.npy", DType::f16, {1, 1, 4}), ElementsAre(0, 6, 3, 3));
 }
 
+TEST_F(RunVerb, BackwardTakesForwardTensorsThatItDoesNotRead) {
+  save("x.npy", DType::f32, {1, 1, 4}, {1, 2, 4, 3});
+  save("y.npy", DType::f32, {1, 1, 2}, {2, 4});
+  save("dy.npy", DType::f32, {1, 1, 2}, {6, 8});
+  const std::string line =
+      "run --kernel 2 --pass backward --in x=x.npy y=y.npy dy=dy.npy --out dx=dx.npy ";
+  succeed(line + "--op max_pool --shape 1,1,4");
+  EXPECT_THAT(load("dx.npy", DType::f32, {1, 1, 4}), ElementsAre(0, 6, 8, 0));
+  succeed(line + "--op avg_pool --shape 5,1,9 --dynamic batch,spatial");
+  EXPECT_THAT(load("dx.npy", DType::f32, {1, 1, 4}), ElementsAre(3, 3, 4, 4));
+}
+
+TEST_F(RunVerb, ElementsAtOneAddressMustHaveOneValue) {
+  const std::string line =
+      "run --op max_pool --shape 1,2,2 --kernel 2 --input-strides 0,0,1 --in x=x.npy --out y=y.npy";
+  save("x.npy", DType::f32, {1, 2, 2}, {1, 2, 1, 2});
+  succeed(line);
+  EXPECT_THAT(load("y.npy", DType::f32, {1, 2, 1}), ElementsAre(2, 2));
+  save("x.npy", DType::f32, {1, 2, 2}, {1, 2, 3, 4});
+  expect_failure(2, line, {"x.npy", "share an address"});
+}
+
 TEST_F(RunVerb, Bf16TravelsAsFloat32) {
   save("x.npy", DType::f32, {1, 1, 2}, {259, 1});
   succeed("run --op max_pool --shape 1,1,2 --kernel 2 --dtype bf16 --in x=x.npy --out y=y.npy");
@@ -149,6 +171,7 @@ TEST_F(RunVerb, BadInputExitsWith2AndWritesNothingEvenWithNoGpu) {
   refuse("--in x=cut.npy", {"cut.npy", "cut short"});
   refuse("--in x=absent.npy", {"absent.npy"});
   refuse("--in x=m.json", {"m.json: it is no .npy file"});
+  refuse("--in x=/dev/zero", {"/dev/zero: it is no .npy file"});
   refuse("--in x=doubles.npy", {"doubles.npy: x has float64", "float32"});
   refuse("--in x=nhwc.npy", {"nhwc.npy: x has shape [1, 2, 4, 2]", "[1, 2, 2, 4]", "logical"});
   refuse("", {"x is missing"});

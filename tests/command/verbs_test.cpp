@@ -27,6 +27,10 @@ TEST_F(Command, BadUsageExitsWith2AndSaysWhy) {
   expect_failure(2, "warm m.json --target volta", {"volta"});
   expect_failure(2, "warm m.json", {"SHAPEJIT_CACHE_DIR"}, {{"SHAPEJIT_CACHE_DIR", "off"}});
   expect_failure(2, "warm --op max_pool --shape 1,1,4 --kernel 5", {"kernel"});
+  expect_failure(2, "warm --op max_pool --shape 1,1,4,4 --kernel 2 --kernel=3",
+                 {"--kernel", "twice"});
+  expect_failure(2, "warm --op max_pool --shape 1,1,4 --kernel-size 2", {"nearest is --kernel."});
+  expect_failure(2, "warm --op max_pool --shape (1,1,4) --kernel 5", {"no output"});
   expect_failure(2, "warm --op max_pool --shape 1,1,4 --kernel 2 --p 3", {"no key \"p\""});
   expect_failure(2, "bench m.json --filter head", {"head", "stem"});
   expect_failure(2, "bench m.json --rotate lots", {"--rotate"});
