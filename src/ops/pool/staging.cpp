@@ -97,6 +97,8 @@ class BoxFitter {
     region.size[4] = static_cast<int>(rule_.channels);
     region.pitch[4] = 1;
     region.run_axis = 4;
+    region.runs = 1;
+    region.run_size = region.size[4];
     std::int64_t elements = rule_.channels;
     bool contiguous = rule_.channels == side.extent[4];
     for (std::size_t axis = 4; axis-- > 0;) {
@@ -113,6 +115,12 @@ class BoxFitter {
       region.size[axis] = static_cast<int>(std::min(size, too_large));
       region.pitch[axis] = static_cast<int>(pitch);
       elements = std::min(pitch * region.size[axis], too_large);
+      if (region.run_axis == static_cast<int>(axis)) {
+        region.run_size = static_cast<int>(elements);
+      } else {
+        region.runs =
+            static_cast<int>(std::min(std::int64_t{region.runs} * region.size[axis], too_large));
+      }
     }
     return elements;
   }

@@ -228,13 +228,8 @@ PassLoad pass_load(const Job& job, const BoxRule& rule, const Staging& staging, 
 
 /// A block's copies of one side: its 16-byte chunks and its runs.
 std::pair<double, double> copy_load(const Job& job, const Region& region, bool x_side) {
-  double runs = 1;
-  double elements = 1;
-  for (int axis = 0; axis < 5; ++axis) {
-    elements *= region.size[axis];
-    if (axis < region.run_axis) runs *= region.size[axis];
-  }
-  return {elements * real(x_side ? job.x_side_bytes() : job.y_side_bytes()) / 16, runs};
+  const double elements = real(region.runs) * region.run_size;
+  return {elements * real(x_side ? job.x_side_bytes() : job.y_side_bytes()) / 16, region.runs};
 }
 
 void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, const Boxes& boxes,

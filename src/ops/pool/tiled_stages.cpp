@@ -25,7 +25,8 @@ jit::Constant list(std::string name, const int (&values)[Size]) {
 
 jit::Record record_of(const Region& region) {
   return record("Region", {list("size", region.size), list("pitch", region.pitch),
-                           integer("run_axis", region.run_axis)});
+                           integer("run_axis", region.run_axis), integer("runs", region.runs),
+                           integer("run_size", region.run_size)});
 }
 
 jit::Record record_of(const Staging& staging) {

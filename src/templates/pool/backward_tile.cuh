@@ -64,14 +64,16 @@ struct BackwardTile {
         mark = frame.read(side, side.at(frame.mark, depth, height, width));
       }
     }
-    const Place<I> place = frame.place(side, depth, height, width);
-    const Windows<I> window(geometry, options, place);
+    const Counts<I> counts = frame.counts(geometry, side, depth, height, width);
     Signals signals;
 #pragma unroll
     for (int i = 0; i < lanes; ++i) {
-      const I tap =
-          reads_mark(route) ? decode_mark(geometry, options, frame.in_lane(place, i), mark[i]) : 0;
-      signals.lane[i] = Gradient<T, I>{options}.signal(dy[i], y[i], tap, window);
+      I tap = mark[i];
+      if constexpr (Frame::marks_positions) {
+        const Place<I> place = frame.in_lane(frame.place(side, depth, height, width), i);
+        tap = decode_mark(geometry, options, place, mark[i]);
+      }
+      signals.lane[i] = Gradient<T, I>{options}.signal(dy[i], y[i], tap, counts);
     }
     return signals;
   }

@@ -9,14 +9,16 @@
 
 namespace shapejit::device::pool {
 
-/// The part of one side that a block holds, as [outer][depth][height][width][inner].
-template <class I>
+/// The part of one side that a block holds, as [outer][depth][height][width][inner]. `OneRun`
+/// promises that it is contiguous.
+template <class I, bool OneRun>
 struct Box {
   const Region& region;
   I offset;     ///< Of its first element in the tensor.
   I stride[5];  ///< In the tensor.
   int begin[3];
   int size[5];  ///< At most the region's: less at the tensor's edges.
+  int length;   ///< Of each run.
 
   /// Where the box starts in a buffer: at the same address modulo 16 as in the tensor.
   template <class E, bool Aligned>
@@ -25,39 +27,39 @@ struct Box {
     return reinterpret_cast<E*>(buffer + (reinterpret_cast<u64>(tensor) + offset * sizeof(E)) % 16);
   }
 
-  /// Calls `visit(global, shared, length, part)` for `parts` parts of each run, over the block.
-  template <int Threads, class Visit>
-  SHAPEJIT_DEVICE void for_parts(int parts, const Visit& visit) const {
-    int runs = 1;
-    int length = 1;
-    bool empty = false;
-#pragma unroll
-    for (int axis = 0; axis < 5; ++axis) {
-      empty |= size[axis] <= 0;
-      if (axis < region.run_axis) {
-        runs *= region.size[axis];
-      } else {
-        length += (size[axis] - 1) * region.pitch[axis];
-      }
+  /// A contiguous part of the box: its offsets in the tensor and in the buffer, and its elements.
+  struct Run {
+    I global;
+    int shared;
+    int length;
+  };
+
+  SHAPEJIT_DEVICE void step_along(int axis, Run& run, int& number) const {
+    if (axis >= region.run_axis) return;
+    const int index = axis == 0 ? number : take(number, region.size[axis]);
+    run.global += index * stride[axis];
+    run.shared += index * region.pitch[axis];
+    if (index >= size[axis]) run.length = 0;
+  }
+
+  /// The run that holds part `number`, where each has `parts`. Leaves the part within that run.
+  SHAPEJIT_DEVICE Run run_of(int& number, int parts) const {
+    Run run{offset, 0, length};
+    if constexpr (!OneRun) {
+      int rest = number;
+      number = take(rest, parts);
+      step_along(3, run, rest);
+      step_along(2, run, rest);
+      step_along(1, run, rest);
+      step_along(0, run, rest);
     }
-    if (empty) return;
-#pragma unroll 1
-    for (int next = threadIdx.x; next < runs * parts; next += Threads) {
-      int run = next;
-      const int part = runs == 1 ? next : take(run, parts);
-      I global = offset;
-      int shared = 0;
-      bool exists = true;
-#pragma unroll
-      for (int axis = 3; axis >= 0; --axis) {
-        if (runs == 1 || axis >= region.run_axis) continue;
-        const int index = axis == 0 ? run : take(run, region.size[axis]);
-        exists &= index < size[axis];
-        global += index * stride[axis];
-        shared += index * region.pitch[axis];
-      }
-      if (exists) visit(global, shared, length, part);
-    }
+    return run;
+  }
+
+  /// The elements from `start` to the next multiple of 16 bytes.
+  template <class E>
+  static SHAPEJIT_DEVICE int head_of(const E* start) {
+    return (0 - reinterpret_cast<u64>(start)) % 16 / sizeof(E);
   }
 
   /// `Aligned` promises that every run starts and ends on a multiple of 16 bytes. Copies into
@@ -66,36 +68,43 @@ struct Box {
   SHAPEJIT_DEVICE void copy(void* tensor, E* buffer) const {
     constexpr int per_chunk = 16 / sizeof(E);
     E* const elements = static_cast<E*>(tensor);
-    const auto head_of = [&](I global) -> int {
-      return Aligned ? 0 : (0 - reinterpret_cast<u64>(elements + global)) % 16 / sizeof(E);
-    };
-    int capacity = 1;
-#pragma unroll
-    for (int axis = 0; axis < 5; ++axis) {
-      if (axis >= region.run_axis) capacity += (region.size[axis] - 1) * region.pitch[axis];
-    }
-
-    for_parts<Threads>(capacity / per_chunk, [&](I global, int shared, int length, int chunk) {
-      const int at = head_of(global) + chunk * per_chunk;
-      if (at + per_chunk > length) return;
+    const int chunks = region.run_size / per_chunk;
+#pragma unroll 1
+    for (int next = threadIdx.x; next < region.runs * chunks; next += Threads) {
+      int chunk = next;
+      const Run run = run_of(chunk, chunks);
+      const int at = (Aligned ? 0 : head_of(elements + run.global)) + chunk * per_chunk;
+      if (at + per_chunk > run.length) continue;
       if constexpr (Inward) {
-        copy_async(buffer + shared + at, elements + global + at);
+        copy_async(buffer + run.shared + at, elements + run.global + at);
       } else {
-        store(elements + global + at, load<per_chunk>(buffer + shared + at));
+        store(elements + run.global + at, load<per_chunk>(buffer + run.shared + at));
       }
-    });
-    if constexpr (!Aligned) {
-      for_parts<Threads>(2 * per_chunk, [&](I global, int shared, int length, int part) {
-        const int head = lesser(head_of(global), length);
-        const bool tail = part >= per_chunk;
-        const int at = tail ? length - (length - head) % per_chunk + part - per_chunk : part;
-        if (at >= (tail ? length : head)) return;
-        if constexpr (Inward) {
-          buffer[shared + at] = elements[global + at];
-        } else {
-          elements[global + at] = buffer[shared + at];
-        }
-      });
+    }
+    if constexpr (OneRun && !Aligned) {
+      if (threadIdx.x < 2 * per_chunk) copy_end<Inward>(elements, buffer, threadIdx.x);
+    } else if constexpr (!Aligned) {
+#pragma unroll 1
+      for (int next = threadIdx.x; next < region.runs * 2 * per_chunk; next += Threads) {
+        copy_end<Inward>(elements, buffer, next);
+      }
+    }
+  }
+
+  /// Copies one of the elements before or after a run's whole chunks, if there is such a one.
+  template <bool Inward, class E>
+  SHAPEJIT_DEVICE void copy_end(E* elements, E* buffer, int part) const {
+    constexpr int per_chunk = 16 / sizeof(E);
+    const Run run = run_of(part, 2 * per_chunk);
+    const int head = lesser(head_of(elements + run.global), run.length);
+    const bool tail = part >= per_chunk;
+    const int at =
+        tail ? run.length - ((run.length - head) & (per_chunk - 1)) + part - per_chunk : part;
+    if (at >= (tail ? run.length : head)) return;
+    if constexpr (Inward) {
+      buffer[run.shared + at] = elements[run.global + at];
+    } else {
+      elements[run.global + at] = buffer[run.shared + at];
     }
   }
 };

@@ -122,7 +122,7 @@ struct CoverThread {
         mark = decode_mark(geometry, options, output,
                            channels > 1 ? marks[channel] : load_mark(params.mark, options, offset));
       }
-      const auto signal = gradient.signal(dy[channel], y[channel], mark, window);
+      const auto signal = gradient.signal(dy[channel], y[channel], mark, counts_of(window));
 #pragma unroll
       for (int index = 0; index < rows * lanes / channels; ++index) {
         const int row = along_width ? index / lanes : index;

@@ -15,26 +15,38 @@ namespace shapejit::device::pool {
 template <class Pack, Walk W, int Step, class State>
 SHAPEJIT_DEVICE void slide(const State* in, State* out) {
   constexpr int group = W.dilation == 1 ? greater((W.kernel - 1) / W.stride, 1) : 1;
+  if constexpr (W.kernel == 1 && W.count == 1) {
+    out[0] = in[0];
+  } else if constexpr (group == 1 || W.count == 1) {
 #pragma unroll
-  for (int first = 0; first < W.count; first += group) {
-    const int last = lesser(first + group, W.count) - 1;
-    const int cut = last * W.stride;
-    State run = in[cut * Step];
-#pragma unroll
-    for (int tap = 0; tap < W.kernel; ++tap) {
-      if (tap > 0) run = Pack::merge(run, in[(cut + tap * W.dilation) * Step]);
-      const int back = W.kernel - 1 - tap;
-      if (back % W.stride == 0 && back / W.stride <= last - first) {
-        out[(last - back / W.stride) * Step] = run;
-      }
+    for (int index = 0; index < W.count * W.kernel; ++index) {
+      const int tap = index % W.kernel;
+      const State& next = in[(index / W.kernel * W.stride + tap * W.dilation) * Step];
+      State& result = out[index / W.kernel * Step];
+      result = tap == 0 ? next : Pack::merge(result, next);
     }
+  } else {
 #pragma unroll
-    for (int back = 1; back <= (group - 1) * W.stride; ++back) {
-      if (back > (last - first) * W.stride) continue;
-      run = back == 1 ? in[(cut - 1) * Step] : Pack::merge(in[(cut - back) * Step], run);
-      if (back % W.stride == 0) {
-        State& result = out[(last - back / W.stride) * Step];
-        result = Pack::merge(run, result);
+    for (int first = 0; first < W.count; first += group) {
+      const int last = lesser(first + group, W.count) - 1;
+      const int cut = last * W.stride;
+      State run = in[cut * Step];
+#pragma unroll
+      for (int tap = 1; tap < W.kernel; ++tap) {
+        run = Pack::merge(run, in[(cut + tap) * Step]);
+        const int back = W.kernel - 1 - tap;
+        if (back % W.stride == 0 && back / W.stride <= last - first) {
+          out[(last - back / W.stride) * Step] = run;
+        }
+      }
+#pragma unroll
+      for (int back = 1; back <= (group - 1) * W.stride; ++back) {
+        if (back > (last - first) * W.stride) continue;
+        run = back == 1 ? in[(cut - 1) * Step] : Pack::merge(in[(cut - back) * Step], run);
+        if (back % W.stride == 0) {
+          State& result = out[(last - back / W.stride) * Step];
+          result = Pack::merge(run, result);
+        }
       }
     }
   }
@@ -47,6 +59,7 @@ struct ForwardTile {
   using Pack = PackOf<Config>;
   using Carry = typename Pack::State;
   static constexpr int lanes = Config::lanes;
+  static constexpr bool numbers_taps = Config::options.fold == Fold::winner;
   static constexpr bool may_doubt = Config::options.mark != Mark::none;
 
   /// The axis of a separated pass, counted from the first pass.
@@ -65,30 +78,38 @@ struct ForwardTile {
   static SHAPEJIT_DEVICE Carry read(const Frame& frame, int depth, int height, int width) {
     const bool exists = frame.has_source(depth, height, width);
     auto taps = Vector<T, lanes>::filled(Pack::padding());
-    if (First && exists) {
-      taps = frame.read(frame.source, frame.source.at(frame.x, depth, height, width));
+    if constexpr (First) {
+      if (exists) taps = frame.read(frame.source, frame.source.at(frame.x, depth, height, width));
     }
     Carry state = Pack::lift(taps);
-    if (!First && exists) {
-      state = *frame.source.at(static_cast<const Carry*>(frame.carry_in), depth, height, width);
+    if constexpr (!First) {
+      const auto* const carries = static_cast<const Carry*>(frame.carry_in);
+      if (exists) state = *frame.source.at(carries, depth, height, width);
     }
-    return Pack::renumber(state, tap_at<Frame>(depth, height, width));
+    if constexpr (numbers_taps) state = Pack::renumber(state, tap_at<Frame>(depth, height, width));
+    return state;
   }
 
   template <class Frame>
   static SHAPEJIT_DEVICE void write(const Frame& frame, const Geometry& geometry, int depth,
                                     int height, int width, const Carry& state) {
     constexpr const Options& options = Config::options;
-    const auto place = frame.place(frame.destination, depth, height, width);
+
     if constexpr (options.writes_y) {
-      frame.write(frame.destination.at(frame.y, depth, height, width),
-                  Pack::values(state, {geometry, options, place}));
+      frame.write(
+          frame.destination.at(frame.y, depth, height, width),
+          Pack::values(state, frame.counts(geometry, frame.destination, depth, height, width)));
     }
     if constexpr (options.mark != Mark::none) {
       frame.write(frame.destination.at(frame.mark, depth, height, width),
                   Vector<M, lanes>::of([&](int lane) {
-                    return encode_mark(geometry, options, frame.in_lane(place, lane),
-                                       Pack::mark(state, lane));
+                    if constexpr (Frame::marks_positions) {
+                      const auto place = frame.place(frame.destination, depth, height, width);
+                      return encode_mark(geometry, options, frame.in_lane(place, lane),
+                                         Pack::mark(state, lane));
+                    } else {
+                      return Pack::mark(state, lane);
+                    }
                   }));
     }
   }
@@ -120,10 +141,13 @@ struct ForwardTile {
         slide<Pack, h, w.count>(rows + width, planes + depth * plane + width);
       }
     }
-    Carry results[d.count * plane];
+    Carry reduced[d.count * plane];
+    const Carry* const results = d.span > 1 ? reduced : planes;
+    if constexpr (d.span > 1) {
 #pragma unroll
-    for (int index = 0; index < plane; ++index) {
-      slide<Pack, d, plane>(planes + index, results + index);
+      for (int index = 0; index < plane; ++index) {
+        slide<Pack, d, plane>(planes + index, reduced + index);
+      }
     }
 
     bool doubt = false;
@@ -132,11 +156,14 @@ struct ForwardTile {
       const int depth = index / plane;
       const int height = index / w.count % h.count;
       const int width = index % w.count;
-      const Carry state = Pack::renumber(
-          results[index], -tap_at<Frame>(depth * d.stride, height * h.stride, width * w.stride));
+      Carry state = results[index];
+      if constexpr (numbers_taps) {
+        state = Pack::renumber(
+            state, -tap_at<Frame>(depth * d.stride, height * h.stride, width * w.stride));
+      }
       if (!frame.has_destination(depth, height, width)) continue;
       if constexpr (Last) {
-        doubt |= Pack::doubtful(state);
+        if constexpr (may_doubt) doubt |= Pack::doubtful(state);
         write(frame, geometry, depth, height, width, state);
       } else {
         *frame.destination.at(static_cast<Carry*>(frame.carry_out), depth, height, width) = state;

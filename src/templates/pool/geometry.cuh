@@ -169,6 +169,17 @@ struct Windows {
   }
 };
 
+/// The taps that an average counts along each axis.
+template <class I>
+struct Counts {
+  I axes[3];
+};
+
+template <class I>
+SHAPEJIT_DEVICE Counts<I> counts_of(const Windows<I>& window) {
+  return {window[0].counted, window[1].counted, window[2].counted};
+}
+
 /// The first element of a plane in the row-major logical tensor, if the mark counts from there.
 template <class I>
 SHAPEJIT_DEVICE i64 mark_base(const Geometry& g, const Options& options, const Place<I>& place) {
@@ -223,12 +234,12 @@ SHAPEJIT_DEVICE i64 load_mark(const void* marks, const Options& options, I offse
 /// share it. With `Refine`, a Newton step makes the f32 average of a constant that constant.
 template <class T, bool Refine, class I>
 SHAPEJIT_DEVICE Compute<T> divide_by_count(Compute<T> value, const Options& options,
-                                           const Windows<I>& window) {
+                                           const Counts<I>& counts) {
   using C = Compute<T>;
   const bool fixed = options.count == Count::fixed;
-  const C depth = fixed ? C(options.divisor) : C(window[0].counted);
-  const C height = fixed ? 1 : C(window[1].counted);
-  const C width = fixed ? 1 : C(window[2].counted);
+  const C depth = fixed ? C(options.divisor) : C(counts.axes[0]);
+  const C height = fixed ? 1 : C(counts.axes[1]);
+  const C width = fixed ? 1 : C(counts.axes[2]);
   if constexpr (is_same<T, f64>) {
     return value / (depth * height * width);
   } else {

@@ -19,9 +19,9 @@ struct Gradient {
   };
 
   /// `mark` is decoded. Arguments that the route does not read may hold anything.
-  SHAPEJIT_DEVICE Signal signal(C dy, C y, I mark, const Windows<I>& window) const {
+  SHAPEJIT_DEVICE Signal signal(C dy, C y, I mark, const Counts<I>& counts) const {
     C weight = dy;
-    if (options.route == Route::average) weight = divide_by_count<T, false>(dy, options, window);
+    if (options.route == Route::average) weight = divide_by_count<T, false>(dy, options, counts);
     if (options.route == Route::shared_by_value) weight = dy / C(mark);
     // The root of an f32 sum of squares lies well within the reciprocal's range.
     if (options.route == Route::norm_two) {

@@ -40,17 +40,15 @@ struct LanePack {
     for (int i = 0; i < lanes; ++i) left.lane[i] = reducer().append(left.lane[i], right.lane[i]);
     return left;
   }
-  static SHAPEJIT_DEVICE State renumber(const State& state, int) { return state; }
-  static SHAPEJIT_DEVICE Vector<T, lanes> values(const State& state, const Windows<I>& window) {
-    return Vector<T, lanes>::of([&](int i) { return reducer().value(state.lane[i], window); });
+
+  static SHAPEJIT_DEVICE Vector<T, lanes> values(const State& state, const Counts<I>& counts) {
+    return Vector<T, lanes>::of([&](int i) { return reducer().value(state.lane[i], counts); });
   }
   static SHAPEJIT_DEVICE I mark(const State& state, int i) { return reducer().mark(state.lane[i]); }
   static SHAPEJIT_DEVICE bool doubtful(const State& state) {
     bool doubt = false;
-    if constexpr (tallies) {
 #pragma unroll
-      for (int i = 0; i < lanes; ++i) doubt |= state.lane[i].value == reducer().floor();
-    }
+    for (int i = 0; i < lanes; ++i) doubt |= state.lane[i].value == reducer().floor();
     return doubt;
   }
 };
@@ -130,14 +128,12 @@ struct MaxPack {
 
   /// Adds `change` to each tap. The results are from 0 to 65535.
   static SHAPEJIT_DEVICE State renumber(State state, int change) {
-    if constexpr (marked) {
 #pragma unroll
-      for (Tap& tap : state.tap) tap += is_half<T> ? Tap(change) * each_half : Tap(change);
-    }
+    for (Tap& tap : state.tap) tap += is_half<T> ? Tap(change) * each_half : Tap(change);
     return state;
   }
 
-  static SHAPEJIT_DEVICE Vector<T, lanes> values(const State& state, const Windows<I>&) {
+  static SHAPEJIT_DEVICE Vector<T, lanes> values(const State& state, const Counts<I>&) {
     const auto word = [&](int i) { return keep_nan ? state.value[i] : floored(state.value[i]); };
     if constexpr (is_half<T>) {
       Vector<T, lanes> vector;
@@ -160,7 +156,7 @@ struct MaxPack {
   static SHAPEJIT_DEVICE bool doubtful(const State& state) {
     u32 doubt = 0;
 #pragma unroll
-    for (int i = 0; marked && i < words; ++i) {
+    for (int i = 0; i < words; ++i) {
       if constexpr (is_half<T>) {
         doubt |= pair_equal<T>(floored(state.value[i]), padding_word()) & each_half;
       } else {

@@ -113,6 +113,8 @@ struct Region {
   i32 size[5];
   i32 pitch[5];
   i32 run_axis;  ///< From this axis on, the region is contiguous in global memory.
+  i32 runs;
+  i32 run_size;
 };
 
 struct Staging {

@@ -5,8 +5,10 @@
 //   lift(value, tap)     the state of one tap
 //   merge(left, right)   the state of both, in whichever order their taps lie
 //   append(left, right)  the same, and perhaps cheaper, when all of right's taps come later
-//   value(state, window) the output; mark(state) the tap or count beside it
+//   value(state, counts) the output
+//   mark(state)          the tap or count beside it, if it `marks`
 //   rounds               whether a long chain of merges gathers rounding error
+//   divides              whether `value` reads the counts
 
 #include "pool/geometry.cuh"
 
@@ -17,6 +19,7 @@ template <class T>
 struct Extreme {
   using C = Compute<T>;
   static constexpr bool rounds = false;
+  static constexpr bool divides = false;
   const Options& options;
 
   /// The result of no taps.
@@ -42,8 +45,8 @@ struct Largest : Extreme<T> {
     return this->options.ignore_nan ? maximum<false>(left, right) : maximum<true>(left, right);
   }
   SHAPEJIT_DEVICE State append(State left, State right) const { return merge(left, right); }
-  SHAPEJIT_DEVICE State value(State state, const Windows<I>&) const { return state; }
-  SHAPEJIT_DEVICE I mark(State) const { return 0; }
+  SHAPEJIT_DEVICE State value(State state, const Counts<I>&) const { return state; }
+  static constexpr bool marks = false;
 };
 
 /// The maximum and its tap: the last NaN, or else the first of the largest.
@@ -72,7 +75,8 @@ struct Winner : Extreme<T> {
         (right.value > left.value) | is_nan(right.value) | (left.tap == ~Tap{0});
     return {maximum<true>(left.value, right.value), right_wins ? right.tap : left.tap};
   }
-  SHAPEJIT_DEVICE C value(State state, const Windows<I>&) const { return state.value; }
+  SHAPEJIT_DEVICE C value(State state, const Counts<I>&) const { return state.value; }
+  static constexpr bool marks = true;
   SHAPEJIT_DEVICE I mark(State state) const { return state.tap; }
 };
 
@@ -101,7 +105,8 @@ struct Tally : Extreme<T> {
                          (ties_with(right.value, largest) ? right.count : 0)};
   }
   SHAPEJIT_DEVICE State append(State left, State right) const { return merge(left, right); }
-  SHAPEJIT_DEVICE C value(State state, const Windows<I>&) const { return state.value; }
+  SHAPEJIT_DEVICE C value(State state, const Counts<I>&) const { return state.value; }
+  static constexpr bool marks = true;
   SHAPEJIT_DEVICE I mark(State state) const { return state.count; }
 };
 
@@ -124,6 +129,7 @@ struct Sum {
   using Wide = Conditional<SumBytes == 4, i32, Conditional<SumBytes == 8, i64, __int128>>;
   using State = Conditional<is_float<T>, Compute<T>, Wide>;
   static constexpr bool rounds = is_float<T>;
+  static constexpr bool divides = Kind == Fold::sum;
   const Options& options;
 
   SHAPEJIT_DEVICE State identity() const { return 0; }
@@ -134,21 +140,21 @@ struct Sum {
   }
   SHAPEJIT_DEVICE State merge(State left, State right) const { return left + right; }
   SHAPEJIT_DEVICE State append(State left, State right) const { return left + right; }
-  SHAPEJIT_DEVICE Compute<T> value(State sum, const Windows<I>& window) const {
+  SHAPEJIT_DEVICE Compute<T> value(State sum, const Counts<I>& counts) const {
     if constexpr (Kind == Fold::absolute_sum) {
       return sum;
     } else if constexpr (Kind == Fold::square_sum) {
       return square_root(sum);
     } else if constexpr (is_float<T>) {
-      return divide_by_count<T, true>(sum, options, window);
+      return divide_by_count<T, true>(sum, options, counts);
     } else {
       const Wide divisor = options.count == Count::fixed
                                ? Wide(options.divisor)
-                               : Wide(window[0].counted) * window[1].counted * window[2].counted;
+                               : Wide(counts.axes[0]) * counts.axes[1] * counts.axes[2];
       return integer_average<T>(sum, divisor, options.truncate);
     }
   }
-  SHAPEJIT_DEVICE I mark(State) const { return 0; }
+  static constexpr bool marks = false;
 };
 
 /// The norm for any other p, as the largest magnitude and the sum of powers relative to it.
@@ -160,6 +166,7 @@ struct ScaledPower {
     C sum;
   };
   static constexpr bool rounds = true;
+  static constexpr bool divides = false;
   const Options& options;
 
   SHAPEJIT_DEVICE State identity() const { return {0, 0}; }
@@ -173,10 +180,10 @@ struct ScaledPower {
     return {large.scale, large.sum + small.sum * unit_power(ratio, C(options.p))};
   }
   SHAPEJIT_DEVICE State append(State left, State right) const { return merge(left, right); }
-  SHAPEJIT_DEVICE C value(State state, const Windows<I>&) const {
+  SHAPEJIT_DEVICE C value(State state, const Counts<I>&) const {
     return state.scale * power(state.sum, C(1 / options.p));
   }
-  SHAPEJIT_DEVICE I mark(State) const { return 0; }
+  static constexpr bool marks = false;
 };
 
 template <Fold Kind, class T, class I, int SumBytes>
@@ -197,10 +204,12 @@ SHAPEJIT_DEVICE void store_output(const Params& params, const Geometry& geometry
   const Options& options = reducer.options;
   const I offset = output.y_offset(geometry);
   if (options.writes_y) {
-    const Windows<I> window(geometry, options, output);
-    static_cast<T*>(params.y)[offset] = convert<T>(reducer.value(state, window));
+    Counts<I> counts{};
+    if constexpr (R::divides) counts = counts_of<I>({geometry, options, output});
+    static_cast<T*>(params.y)[offset] = convert<T>(reducer.value(state, counts));
   }
-  if (options.mark != Mark::none) {
+  if constexpr (R::marks) {
+    if (options.mark == Mark::none) return;
     store_mark(params.mark, options, offset,
                encode_mark(geometry, options, output, reducer.mark(state)));
   }

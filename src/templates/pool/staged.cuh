@@ -22,13 +22,14 @@ struct StagedBlock {
   using Tile = Conditional<Config::backward, BackwardTile<Config>, ForwardTile<Config>>;
   static_assert(sizeof(typename Tile::Carry) <= Config::carry_bytes);
   static constexpr bool backward = Config::backward;
+  using Part = Box<I, Config::staging.source.runs == 1 && Config::staging.destination.runs == 1>;
   static constexpr int outer_lanes = Config::plane_lanes ? Config::lanes : 1;
   static constexpr int inner_lanes = Config::plane_lanes ? 1 : Config::lanes;
 
   const Geometry& geometry;
   const Staging& staging;
-  Box<I> source;
-  Box<I> destination;
+  Part source;
+  Part destination;
   Place<I> planes;
   int first_tile[3];
   T* x;
@@ -50,14 +51,15 @@ struct StagedBlock {
     const int begin = first * walk.advance + (backward ? walk.origin : -int(axis.before));
     const int end = begin + (tiles - walk.pitch) * walk.advance + walk.span * walk.pitch;
     source.begin[Index] = blocks == 1 ? 0 : greater(begin, 0);
-    source.size[Index + 1] = blocks == 1 ? sources : lesser(end, sources) - source.begin[Index];
+    source.size[Index + 1] =
+        blocks == 1 ? sources : greater(lesser(end, sources) - source.begin[Index], 0);
     source.stride[Index + 1] = backward ? axis.y_stride : axis.x_stride;
     destination.begin[Index] = first * walk.count;
     destination.size[Index + 1] = lesser(tiles * walk.count, destinations - first * walk.count);
     destination.stride[Index + 1] = backward ? axis.x_stride : axis.y_stride;
   }
 
-  SHAPEJIT_DEVICE void finish_box(Box<I>& box, I outers, bool is_x) const {
+  SHAPEJIT_DEVICE void finish_box(Part& box, I outers, bool is_x) const {
     const Region& region = box.region;
     const Place<I> corner{
         planes.group, planes.outer, planes.inner, {box.begin[0], box.begin[1], box.begin[2]}};
@@ -70,6 +72,10 @@ struct StagedBlock {
     box.size[4] = geometry.inner.count % region.size[4] == 0
                       ? region.size[4]
                       : lesser<I>(region.size[4], I(geometry.inner.count) - planes.inner);
+    box.length = box.size[4] * (region.run_axis < 4 ? box.size[3] : 1) *
+                 (region.run_axis < 3 ? box.size[2] : 1) * (region.run_axis < 2 ? box.size[1] : 1) *
+                 (region.run_axis < 1 ? box.size[0] : 1);
+    if (box.size[1] == 0 || box.size[2] == 0) box.length = 0;
   }
 
   SHAPEJIT_DEVICE StagedBlock(const Params& params, const Geometry& shape, const Staging& layout)
@@ -84,8 +90,8 @@ struct StagedBlock {
     finish_box(source, outer_count(geometry, params), !backward);
     finish_box(destination, outer_count(geometry, params), backward);
 
-    const Box<I>& x_box = backward ? destination : source;
-    const Box<I>& y_box = backward ? source : destination;
+    const Part& x_box = backward ? destination : source;
+    const Part& y_box = backward ? source : destination;
     x = start_of<T, Config::x_aligned>(x_box, params.x, staging.x);
     dx = start_of<T, Config::x_aligned>(x_box, params.dx, staging.dx);
     y = start_of<T, Config::y_aligned>(y_box, params.y, staging.y);
@@ -95,7 +101,7 @@ struct StagedBlock {
 
   /// Where passes find a tensor's box.
   template <class E, bool Aligned>
-  static SHAPEJIT_DEVICE E* start_of(const Box<I>& box, void* tensor, int buffer) {
+  static SHAPEJIT_DEVICE E* start_of(const Part& box, void* tensor, int buffer) {
     if constexpr (Config::staged) {
       return box.template place_in<E, Aligned>(shared_memory() + buffer, tensor);
     } else {
@@ -116,6 +122,12 @@ struct StagedBlock {
     pitch[0] = pitch[1] * size(0);
   }
 
+  template <int Index, int Axes, int Done>
+  SHAPEJIT_DEVICE int items_along() const {
+    if constexpr ((Axes >> Index & 1) != 0) return staging.tiles[Index];
+    return ((Done >> Index & 1) != 0 ? staging.destination : staging.source).size[Index + 1];
+  }
+
   /// Places a tile along one axis. False if it lies outside the box.
   template <int Index, int Axes, int Done, class Frame>
   SHAPEJIT_DEVICE bool take_tile(Frame& frame, int& number) const {
@@ -123,12 +135,12 @@ struct StagedBlock {
       frame.template locate<Index>(geometry,
                                    first_tile[Index] + take(number, staging.tiles[Index]));
       frame.source.first[Index] = frame.source.origin[Index] - source.begin[Index];
-      frame.source.size[Index] = greater(source.size[Index + 1], 0);
+      frame.source.size[Index] = source.size[Index + 1];
       frame.destination.first[Index] = frame.destination.origin[Index] - destination.begin[Index];
       frame.destination.size[Index] = destination.size[Index + 1];
       return frame.destination.first[Index] < frame.destination.size[Index];
     } else {
-      const Box<I>& box = (Done >> Index & 1) != 0 ? destination : source;
+      const Part& box = (Done >> Index & 1) != 0 ? destination : source;
       const int index = take(number, box.region.size[Index + 1]);
       frame.source.first[Index] = frame.destination.first[Index] = index;
       frame.source.origin[Index] = frame.destination.origin[Index] = box.begin[Index] + index;
@@ -139,7 +151,7 @@ struct StagedBlock {
   /// `carried` gives the pitches of carries, which hold a whole vector of lanes per entry. They
   /// apply unless `InTensor`.
   template <int Axes, bool InTensor>
-  static SHAPEJIT_DEVICE void address(Side<Offset>& side, const Box<I>& box, const int* carried,
+  static SHAPEJIT_DEVICE void address(Side<Offset>& side, const Part& box, const int* carried,
                                       int outer, int inner) {
     const auto pitch = [&](int axis) -> Offset {
       if (!InTensor) return carried[axis];
@@ -161,15 +173,11 @@ struct StagedBlock {
     constexpr bool last = (Axes | Done) == Config::window_axes || Axes == all_axes;
     int carried_in[5];
     int carried_out[5];
-    carry_pitches(Done, carried_in);
-    carry_pitches(Done | Axes, carried_out);
+    if constexpr (!first) carry_pitches(Done, carried_in);
+    if constexpr (!last) carry_pitches(Done | Axes, carried_out);
     const int vectors = staging.source.size[4] / inner_lanes;
-    int items = staging.source.size[0] / outer_lanes * vectors;
-#pragma unroll
-    for (int axis = 0; axis < 3; ++axis) {
-      const Region& region = (Done >> axis & 1) != 0 ? staging.destination : staging.source;
-      items *= (Axes >> axis & 1) != 0 ? staging.tiles[axis] : region.size[axis + 1];
-    }
+    const int items = staging.source.size[0] / outer_lanes * items_along<0, Axes, Done>() *
+                      items_along<1, Axes, Done>() * items_along<2, Axes, Done>() * vectors;
 
     bool doubt = false;
 #pragma unroll 1

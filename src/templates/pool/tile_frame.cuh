@@ -99,6 +99,20 @@ struct TileFrame {
              side.origin[2] + width * width_walk.pitch}};
   }
 
+  /// What an average divides the output at an index of `side` by. Code that is left out here and
+  /// not just folded away later is a good part of the compile time.
+  SHAPEJIT_DEVICE Counts<I> counts(const Geometry& geometry, const Side<Offset>& side, int depth,
+                                   int height, int width) const {
+    if constexpr (Config::options.count == Count::fixed) {
+      return {};
+    } else {
+      return counts_of<I>({geometry, Config::options, place(side, depth, height, width)});
+    }
+  }
+
+  static constexpr bool marks_positions =
+      Config::options.mark == Mark::plane || Config::options.mark == Mark::tensor;
+
   static SHAPEJIT_DEVICE Place<I> in_lane(Place<I> place, int lane) {
     (Config::plane_lanes ? place.outer : place.inner) += lane;
     return place;
