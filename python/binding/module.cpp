@@ -10,7 +10,8 @@ namespace {
 /// Text goes as bytes, since a message may quote a path that is not UTF-8.
 void raise_in_python(const Error& error) {
   const auto* const input = dynamic_cast<const InputError*>(&error);
-  const nb::object field = input != nullptr ? nb::bytes(input->field().c_str()) : nb::none();
+  nb::object field = nb::none();
+  if (input != nullptr) field = nb::bytes(input->field().c_str());
   const nb::object exception =
       nb::module_::import_("shapejit._errors")
           .attr("from_core")(nb::bytes(error.what()), static_cast<int>(error.code()), field);

@@ -1,0 +1,173 @@
+"""From the arguments of PyTorch's pooling functions to a launch, an op, or PyTorch itself."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._errors import bad_argument
+from .._strides import Extents, dense_strides, same_places
+from . import _cuda, _dense_ops
+from ._dense_launch import ALIGNMENT, Forward, Pooling, forward_for
+from ._operator import is_ours, is_plain, needs_gradient
+from ._runtime import CACHE_ENTRIES
+
+
+class Function(NamedTuple):
+    """One of PyTorch's functions, with the reader of its arguments after the input."""
+
+    theirs: Callable[..., Any]
+    name: str
+    rank: int
+    read: Callable[..., Pooling]
+
+
+def per_axis(function: str, name: str, value: Any, rank: int) -> Extents:
+    values = value if isinstance(value, tuple | list) else (value,)
+    if len(values) not in (1, rank):
+        raise bad_argument(function, name, f"has {len(values)} values; it takes one, or {rank}")
+    # Under torch.compile, an extent stays symbolic only if it is left alone.
+    numbers = [v if isinstance(v, int | torch.SymInt) else operator.index(v) for v in values]
+    return tuple(numbers * (rank // len(values)))
+
+
+def _looks_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """PyTorch's guess at the memory format that a batch, perhaps sliced, was made in."""
+    least = 0
+    for axis in (1, *range(len(shape) - 1, 1, -1), 0):
+        if shape[axis] == 0 or strides[axis] < least or (axis == 0 and least == strides[1]):
+            return False
+        least = strides[axis] * shape[axis]
+    return strides[1] != 0
+
+
+def _gives_channels_last(f: Function, x: Tensor, pooling: Pooling) -> bool:
+    """Of PyTorch's 3-D kernels for CUDA, only the windowed maximum keeps the format."""
+    keeps_format = f.rank < 3 or (pooling.op == "max_pool" and len(pooling.kernel) > 0)
+    if x.dim() == f.rank + 2:
+        is_global = len(pooling.output_size) > 0 and math.prod(pooling.output_size) == 1
+        return (keeps_format or is_global) and _looks_channels_last(x.shape, x.stride())
+    return (
+        f.rank == 3
+        and keeps_format
+        and not x.is_contiguous()
+        and same_places(x.shape, x.stride(), dense_strides(x.shape, 0))
+    )
+
+
+def _window(f: Function, op: str, kernel: Any, stride: Any, padding: Any, **rest: Any) -> Pooling:
+    kernel = per_axis(f.name, "kernel_size", kernel, f.rank)
+    padding = per_axis(f.name, "padding", padding, f.rank)
+    if any(pad > size // 2 >= 0 for pad, size in zip(padding, kernel, strict=True)):
+        raise bad_argument(f.name, "padding", f"is {padding}; it may be at most half of {kernel}")
+    unset = stride is None or (isinstance(stride, tuple | list) and len(stride) == 0)
+    stride = kernel if unset else per_axis(f.name, "stride", stride, f.rank)
+    return Pooling(op, kernel, stride, padding, **rest)
+
+
+def _output_size(f: Function, x: Tensor, value: Any) -> Extents:
+    if isinstance(value, tuple | list) and len(value) == f.rank:
+        extents = x.shape[-f.rank :]
+        value = [extents[axis] if size is None else size for axis, size in enumerate(value)]
+    return per_axis(f.name, "output_size", value, f.rank)
+
+
+def read_max(
+    f: Function,
+    x: Tensor,
+    kernel: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: bool,
+    return_indices: bool,
+) -> Pooling:
+    dilation = per_axis(f.name, "dilation", dilation, f.rank)
+    pooling = _window(f, "max_pool", kernel, stride, padding, dilation=dilation, ceil_mode=ceil_mode)
+    if not return_indices and not needs_gradient(x):
+        return pooling
+    in_a_byte = not return_indices and math.prod(pooling.kernel) < _dense_ops.NO_TAP
+    return pooling._replace(argmax="window" if in_a_byte else "plane")
+
+
+def read_average(
+    f: Function,
+    x: Tensor,
+    kernel: Any,
+    stride: Any,
+    padding: Any,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor: int | None = None,
+) -> Pooling:
+    options = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad, "divisor": divisor}
+    return _window(f, "avg_pool", kernel, stride, padding, **options)
+
+
+def read_norm(
+    f: Function, x: Tensor, norm_type: float, kernel: Any, stride: Any, ceil_mode: bool
+) -> Pooling:
+    return _window(f, "lp_pool", kernel, stride, 0, ceil_mode=ceil_mode, p=float(norm_type))
+
+
+def read_adaptive_max(f: Function, x: Tensor, output_size: Any, return_indices: bool) -> Pooling:
+    argmax = "plane" if return_indices or needs_gradient(x) else "none"
+    return Pooling("max_pool", output_size=_output_size(f, x, output_size), argmax=argmax)
+
+
+def read_adaptive_average(f: Function, x: Tensor, output_size: Any) -> Pooling:
+    return Pooling("avg_pool", output_size=_output_size(f, x, output_size))
+
+
+def _read(f: Function, x: Tensor, arguments: tuple[Any, ...]) -> Pooling:
+    if x.dim() not in (f.rank + 1, f.rank + 2):
+        complaint = f"has {x.dim()} dimensions; it must have {f.rank + 1} or {f.rank + 2}"
+        raise bad_argument(f.name, "input", complaint)
+    pooling = f.read(f, x, *arguments)
+    return pooling._replace(channels_last=_gives_channels_last(f, x, pooling))
+
+
+def _by_value(argument: Any) -> Any:
+    """The argument as a key: a list does not hash, and a tensor hashes by identity."""
+    if isinstance(argument, tuple | list):
+        return tuple(map(_by_value, argument))
+    return argument.item() if hasattr(argument, "item") else argument
+
+
+_launches: dict[tuple[Any, ...], Forward] = {}
+# Function.apply only adds checks for functorch, which is_plain has made.
+_apply_pool = super(torch.autograd.Function, _dense_ops.shapejit_pool).apply  # type: ignore[misc,unused-ignore]
+
+
+def call(f: Function, x: Tensor, arguments: tuple[Any, ...], indices: bool = False) -> Any:
+    """A repeated eager call costs one look-up, an allocation and the launch."""
+    if is_plain(x):
+        training = x.requires_grad and torch.is_grad_enabled()
+        form = x.shape, x.stride(), x.dtype, x.get_device(), x.data_ptr() % ALIGNMENT, training
+        try:
+            launch = _launches.get((f.name, arguments, form))
+        except TypeError:
+            launch = None
+        if launch is None and is_ours(x):
+            key = f.name, _by_value(arguments), form
+            if (launch := _launches.get(key)) is None:
+                if len(_launches) >= CACHE_ENTRIES:
+                    _launches.clear()
+                launch = _launches[key] = forward_for(_read(f, x, arguments), x)
+        if launch is not None:
+            results = _apply_pool(x, launch) if training else launch.run(x)
+            return results if indices else results[0]
+    if not is_ours(x):
+        return f.theirs(x, *arguments)
+    results = _dense_ops.pool(x, *_read(f, x, arguments))
+    return results if indices else results[0]
+
+
+def norm_input(x: Tensor) -> Tensor:
+    """Autocast runs PyTorch's norms in float32, and leaves the other pools alone."""
+    if isinstance(x, Tensor) and _cuda.holds(x) and torch.is_autocast_enabled(x.device.type):
+        return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+    return x

@@ -1,0 +1,108 @@
+"""Custom ops, and the decision of who serves a call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+from torch.overrides import has_torch_function_unary
+
+from . import _cuda
+
+FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+
+_library = torch.library.Library("shapejit", "DEF")
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_in_functorch = torch._C._are_functorch_transforms_active
+_in_jit_trace = torch._C._is_tracing
+
+
+def is_ours(tensor: Tensor) -> bool:
+    """Whether shapejit serves a call on this tensor. The rest go to PyTorch."""
+    return (
+        isinstance(tensor, Tensor)
+        and _cuda.holds(tensor)
+        and tensor.dtype in FLOATS
+        and tensor.layout == torch.strided
+        and not tensor.is_nested
+        and not _in_functorch()
+        and forward_ad._current_level < 0
+        and not torch.jit.is_tracing()
+    )
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether the dispatcher has nothing to do for this tensor but autograd.
+
+    A call on such tensors skips it, since a Python op costs there several times what a launch does.
+    """
+    return (
+        not is_dynamo_compiling()
+        and (type(tensor) is Tensor or type(tensor) is torch.nn.Parameter)
+        and _cuda.holds(tensor)
+        and not (
+            has_torch_function_unary(tensor)
+            or _dispatch_modes()
+            or _in_functorch()
+            or _in_jit_trace()
+            or forward_ad._current_level >= 0
+            or tensor.is_neg()
+        )
+    )
+
+
+def needs_gradient(tensor: Tensor) -> bool:
+    return tensor.requires_grad and torch.is_grad_enabled()
+
+
+class Operator:
+    """The custom op `torch.ops.shapejit.<name>`. Its first argument is a tensor on the GPU.
+
+    `save` and `gradient` are what `torch.library.register_autograd` takes. Without them,
+    differentiating it raises.
+    """
+
+    def __init__(
+        self,
+        schema: str,
+        run: Callable[..., Any],
+        fake: Callable[..., Any],
+        save: Callable[..., None] | None = None,
+        gradient: Callable[..., Any] | None = None,
+    ) -> None:
+        name = schema.partition("(")[0]
+
+        def run_checked(first: Tensor, *rest: Any) -> Any:
+            if not _cuda.holds(first):
+                raise NotImplementedError(f"shapejit::{name} takes CUDA tensors")
+            return run(first, *rest)
+
+        def refuse(*_: Any) -> Any:
+            raise NotImplementedError(f"shapejit::{name} has no derivative")
+
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            output = run(*inputs)
+            if save is not None:
+                save(ctx, inputs, output)
+            return output
+
+        _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+        _library.impl(name, run_checked, "CompositeExplicitAutograd")
+        self._op = getattr(torch.ops.shapejit, name).default
+        torch.library.register_fake(self._op, fake, lib=_library)
+        torch.library.register_autograd(
+            self._op, gradient or refuse, setup_context=save, lib=_library
+        )
+        self._run = run
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(gradient or refuse)}
+        self._function: Any = type(f"shapejit_{name}", (torch.autograd.Function,), methods)
+
+    def __call__(self, *arguments: Any) -> Any:
+        tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
+        if not all(map(is_plain, tensors)):
+            return self._op(*arguments)
+        if any(map(needs_gradient, tensors)):
+            return self._function.apply(*arguments)
+        return self._run(*arguments)
