@@ -4,9 +4,14 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+# nanobind's own sources are built in this folder too, and the project's warnings are not for them.
+get_property(warnings DIRECTORY PROPERTY COMPILE_OPTIONS)
+set_property(DIRECTORY PROPERTY COMPILE_OPTIONS "")
+
 # From Python 3.12 on, one build serves every later version.
 nanobind_add_module(shapejit_python STABLE_ABI NB_SUPPRESS_WARNINGS
                     binding/arrays.cpp binding/engine.cpp binding/module.cpp binding/problem.cpp)
+target_compile_options(shapejit_python PRIVATE ${warnings})
 target_link_libraries(shapejit_python PRIVATE shapejit_private)
 target_compile_definitions(shapejit_python PRIVATE SHAPEJIT_VERSION="${PROJECT_VERSION}")
 # Another library in the process may hold another release of shapejit, fmt or spdlog.
