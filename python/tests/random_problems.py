@@ -88,7 +88,7 @@ def dense_call(rng, family, dtype):
         dilates = family == "max_pool" and rng.random() < 0.3
         dilation = per_axis(lambda _: rng.randint(1, 3) if dilates else 1)
         extents = per_axis(lambda a: (kernel[a] - 1) * dilation[a] + 1 + rng.randint(0, longest))
-        options = {"kernel_size": kernel}
+        options = {"kernel_size": kernel[0] if len(set(kernel)) == 1 else kernel}
         if rng.random() < 0.8:
             options["stride"] = per_axis(lambda _: rng.choice([1, 1, 2, 2, 3]))
         if family == "lp_pool":  # PyTorch rescales the windows that ceil mode clips.

@@ -1,0 +1,56 @@
+import copy
+
+import pytest
+import torch
+
+import shapejit.torch as sj
+
+pytestmark = pytest.mark.gpu
+
+MODELS = {
+    "resnet50": (224, {}),
+    "googlenet": (224, {"init_weights": False}),
+    "inception_v3": (299, {"init_weights": False}),
+}
+
+
+def step(model, x):
+    """The outputs of a training step, and its gradients, each as one float64 vector."""
+    torch.manual_seed(1)
+    outputs = model(x)
+    outputs = torch.cat([y.flatten() for y in (outputs if isinstance(outputs, tuple) else [outputs])])
+    gradients = torch.autograd.grad(outputs.square().mean(), list(model.parameters()))
+    return outputs.detach().double(), torch.cat([each.flatten() for each in gradients]).double()
+
+
+def distances(results, exact):
+    return [float((a - b).norm() / b.norm()) for a, b in zip(results, exact, strict=True)]
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("name", MODELS)
+def test_a_converted_model_agrees_within_rounding(monkeypatch, name, memory_format):
+    torchvision = pytest.importorskip("torchvision")
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    torch.manual_seed(0)
+    size, options = MODELS[name]
+    with torch.device("cuda"):
+        model = torchvision.models.get_model(name, **options)
+        x = torch.randn(4, 3, size, size)
+
+    def run(dtype, convert):
+        variant = copy.deepcopy(model).to(dtype, memory_format=memory_format)
+        return step(convert(variant), x.to(dtype, memory_format=memory_format))
+
+    def traced(variant):
+        return sj.convert(torch.fx.symbolic_trace(variant))
+
+    exact = run(torch.float64, lambda variant: variant)
+    theirs = distances(run(torch.float32, lambda variant: variant), exact)
+    # Inception-v3 pools mostly through torch.nn.functional.
+    for convert in [sj.convert, traced] if name == "inception_v3" else [sj.convert]:
+        double = distances(run(torch.float64, convert), exact)
+        single = distances(run(torch.float32, convert), exact)
+        print(f"{name}: f64 {double}, f32 {single}, PyTorch's f32 {theirs}")
+        assert max(double) < 1e-9
+        assert all(ours < 3 * other for ours, other in zip(single, theirs, strict=True))

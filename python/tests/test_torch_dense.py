@@ -1,0 +1,161 @@
+import inspect
+import math
+
+import pytest
+import torch
+from machine import DEVICE
+from torch.nn import functional
+from torch.testing import assert_close
+
+import shapejit
+import shapejit.torch as sj
+from shapejit.torch import _extents
+
+FUNCTIONS = [name for name in sj.__all__ if hasattr(functional, name)]
+
+
+def randn(*shape, **options):
+    return torch.randn(shape, device=DEVICE, **options)
+
+
+def plans():
+    return sj.engine().counters()["plan_misses"]
+
+
+def test_signatures_are_pytorchs():
+    def parameters(function):
+        return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
+
+    assert len(FUNCTIONS) == 16
+    for name in FUNCTIONS:
+        theirs = getattr(functional, f"{name}_with_indices", getattr(functional, name))
+        if inspect.isfunction(theirs):
+            assert parameters(getattr(sj, name)) == parameters(theirs), name
+
+
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name.endswith("d")])
+def test_cpu_tensors_go_to_pytorch(name):
+    x = torch.randn(2, *[5] * (1 + int(name[-2])))
+    arguments = (3, 2) if name.startswith("lp") else (2,)
+    before = plans()
+    ours, theirs = getattr(sj, name)(x, *arguments), getattr(functional, name)(x, *arguments)
+    assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
+    assert plans() == before
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: sj.max_pool2d(x, 2, padding=2), "padding is .*at most half"),
+        (lambda x: sj.max_pool2d(x, (2, 2, 2)), "kernel_size has 3 values"),
+        (lambda x: sj.max_pool2d(x, 9), "there is no output"),
+        (lambda x: sj.max_pool2d(x, 2, 0), "stride has 0"),
+        (lambda x: sj.avg_pool2d(x, 2, divisor_override=0), "divisor"),
+        (lambda x: sj.avg_pool1d(x, 2), "input has 4 dimensions"),
+        (lambda x: sj.lp_pool2d(x, 0, 2), "p is 0"),
+    ],
+)
+def test_bad_arguments_raise(kernels, call, message):
+    with pytest.raises(shapejit.InputError, match=message):
+        call(randn(1, 2, 4, 4))
+
+
+def test_a_repeated_call_follows_its_arguments(kernels):
+    x, kernel, size = randn(1, 2, 6, 6), [2, 2], torch.tensor(2)
+    for _ in range(2):
+        assert_close(sj.max_pool2d(x, kernel), functional.max_pool2d(x, kernel))
+        assert_close(sj.max_pool2d(x, size), functional.max_pool2d(x, int(size)))
+        kernel[:] = 3, 3
+        size += 1
+
+
+def test_empty_batches_and_unusual_views(kernels):
+    empty = randn(0, 2, 4, 4, requires_grad=True)
+    sj.max_pool2d(empty, 2).sum().backward()
+    assert empty.grad.shape == empty.shape
+    negated = randn(1, 2, 4, 4, dtype=torch.complex64).conj().imag
+    for x in (negated, randn(1, 1, 4, 4).expand(3, 2, 4, 4), randn(4, 4, 2, 1).permute(3, 2, 1, 0)):
+        assert_close(sj.max_pool2d(x, 2), functional.max_pool2d(x, 2))
+
+
+def test_a_maximum_saves_a_byte_for_each_output(kernels):
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        y = sj.max_pool2d(randn(1, 2, 6, 6, requires_grad=True), 2)
+    assert sum(tensor.nbytes for tensor in saved) == y.numel()
+    y.relu_().sum().backward()
+
+
+def test_norms_differ_as_documented(kernels):
+    x = torch.tensor([[-3.0, 1.0, 2.0]], device=DEVICE)
+    assert sj.lp_pool1d(x, 1, 2, ceil_mode=True).tolist() == [[4, 2]]
+    assert sj.lp_pool1d(x, math.inf, 3).tolist() == [[3]]
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: sj.avg_pool2d(x, 3, 2, 1),
+        lambda x: sj.max_pool2d(x, (3, 2), (2, 1), 1, (1, 2)),
+        lambda x: sj.adaptive_max_pool2d(x, 2),
+    ],
+)
+def test_second_derivatives(kernels, pool):
+    x = randn(1, 2, 5, 4, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradgradcheck(pool, x, fast_mode=True)
+
+
+def test_a_norms_second_derivative_raises(kernels):
+    x = randn(1, 1, 4, requires_grad=True)
+    (dx,) = torch.autograd.grad(sj.lp_pool1d(x, 2, 2).sum(), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="no second derivative"):
+        dx.sum().backward()
+
+
+def test_transforms_get_pytorchs_results(kernels):
+    x, tangent = randn(3, 1, 2, 4, 4), randn(1, 2, 4, 4)
+
+    def ours(x):
+        return sj.max_pool2d(x, 2)
+
+    def theirs(x):
+        return functional.max_pool2d(x, 2)
+
+    assert_close(torch.vmap(ours)(x), torch.vmap(theirs)(x))
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(x[0], tangent)
+        assert_close(*[torch.autograd.forward_ad.unpack_dual(f(dual)) for f in (ours, theirs)])
+
+
+def test_autocast_runs_norms_in_float32(kernels):
+    x = randn(1, 2, 4, 4, dtype=torch.bfloat16)
+    with torch.autocast(DEVICE, torch.bfloat16):
+        assert sj.lp_pool2d(x, 2, 2).dtype == torch.float32
+        assert sj.max_pool2d(x, 2).dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("sliced", [False, True])
+@pytest.mark.parametrize("varying", ["batch", "spatial"])
+def test_new_shapes_move_to_dynamic_extents(kernels, monkeypatch, varying, sliced):
+    monkeypatch.setattr(_extents, "SPECIALIZED_SHAPES", 1)
+    monkeypatch.setattr(_extents, "_histories", {})
+    before = plans()
+    for size in range(17, 33):
+        whole = randn(size, 5, 9) if varying == "batch" else randn(2, 5, size + 1)
+        x = (whole[..., :-1] if sliced else whole).requires_grad_()
+        ours, theirs = sj.max_pool1d(x, 3, 2), functional.max_pool1d(x, 3, 2)
+        assert_close(ours, theirs)
+        assert_close(torch.autograd.grad(ours, x, theirs), torch.autograd.grad(theirs, x, theirs))
+    assert plans() - before <= 6
+
+
+def test_a_provisional_launch_moves_to_its_own_kernel(kernels, monkeypatch, tmp_path):
+    engine = shapejit.Engine(cache_dir=tmp_path, on_miss="background")
+    monkeypatch.setattr("shapejit.torch._runtime._engine", engine)
+    x = randn(1, 8, 18, 18).to(memory_format=torch.channels_last)
+    loads = []
+    for _ in range(2):
+        assert_close(sj.max_pool2d(x, 2), functional.max_pool2d(x, 2))
+        loads.append(engine.counters()["loads"])
+        engine.wait()
+    assert loads == [1, 2]
