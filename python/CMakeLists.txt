@@ -14,10 +14,21 @@ nanobind_add_module(shapejit_python STABLE_ABI NB_SUPPRESS_WARNINGS
 target_compile_options(shapejit_python PRIVATE ${warnings})
 target_link_libraries(shapejit_python PRIVATE shapejit_private)
 target_compile_definitions(shapejit_python PRIVATE SHAPEJIT_VERSION="${PROJECT_VERSION}")
-# Another library in the process may hold another release of shapejit, fmt or spdlog.
+# Another library in the process may hold another release of shapejit.
 target_link_options(shapejit_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(shapejit_python PROPERTIES OUTPUT_NAME _core)
 
 # Both binaries look for NVIDIA's wheels relative to these places.
 install(TARGETS shapejit_python LIBRARY DESTINATION shapejit COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS shapejit_command RUNTIME DESTINATION shapejit/bin COMPONENT python EXCLUDE_FROM_ALL)
+
+# A wheel goes to machines without fmt and spdlog. Those that were fetched are linked in.
+foreach(library fmt::fmt spdlog::spdlog)
+  get_target_property(type ${library} TYPE)
+  if(type STREQUAL "SHARED_LIBRARY")
+    install(FILES $<TARGET_FILE:${library}> RENAME $<TARGET_SONAME_FILE_NAME:${library}>
+            DESTINATION shapejit/lib COMPONENT python EXCLUDE_FROM_ALL)
+  endif()
+endforeach()
+set_target_properties(shapejit_python PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+set_target_properties(shapejit_command PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")

@@ -69,7 +69,9 @@ def training_step(model, x):
 def time_models(batch, rounds):
     import torchvision
 
-    print(f"training step, bf16 autocast, batch {batch}: ms before, converted, traced and converted")
+    print(
+        f"training step, bf16 autocast, batch {batch}: ms before, converted, traced and converted"
+    )
     for memory_format in (torch.channels_last, torch.contiguous_format):
         for name, size in (("resnet50", 224), ("googlenet", 224), ("inception_v3", 299)):
             options = {} if name == "resnet50" else {"init_weights": False}

@@ -1,7 +1,8 @@
 import os
 
-import machine
 import pytest
+
+import machine
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,12 +8,17 @@ import random
 from dataclasses import dataclass, field
 
 import torch
-from machine import DEVICE, ON_GPU
 from torch.nn import functional
 
 import shapejit.torch
+from machine import DEVICE, ON_GPU
 
-ROUNDING = {torch.float16: 2**-10, torch.bfloat16: 2**-7, torch.float32: 2**-16, torch.float64: 2**-45}
+ROUNDING = {
+    torch.float16: 2**-10,
+    torch.bfloat16: 2**-7,
+    torch.float32: 2**-16,
+    torch.float64: 2**-45,
+}
 FAMILIES = {
     "max_pool": 6,
     "avg_pool": 5,

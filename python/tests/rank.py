@@ -6,9 +6,9 @@ import sys
 import time
 from pathlib import Path
 
-import machine
 import torch
 
+import machine
 import shapejit.torch
 
 machine.load_stand_ins()

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from machine import DEVICE
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
 import shapejit.torch as sj
+from machine import DEVICE
 
 
 class Shifted(nn.MaxPool2d):

@@ -1,11 +1,11 @@
 import subprocess
 import sys
 
-import machine
 import numpy as np
 import pytest
 import torch
 
+import machine
 import shapejit
 from shapejit import Engine, ErrorCode, Fault, InputError, Problem, Status
 
@@ -75,11 +75,16 @@ def test_a_fault_reaches_the_status():
 
 def test_a_transposition_serves_a_backward_pass():
     sizes = {"rows": 2, "entries": 3, "segments": 2}
-    structure = {"offsets": tensor([0, 2, 3], torch.int32), "indices": tensor([1, 0, 1], torch.int32)}
+    structure = {
+        "offsets": tensor([0, 2, 3], torch.int32),
+        "indices": tensor([1, 0, 1], torch.int32),
+    }
     made = launch(Problem("segment_reduce", pass_="transpose"), sizes, **structure)
     structure["indices"] = tensor([0, 0, 0], torch.int32)  # Only the transposition has the truth.
     backward = Problem("segment_reduce", gather=True, pass_="backward")
-    arrays = launch(backward, sizes, dy=tensor([[1], [10]]), transposed=made["transposed"], **structure)
+    arrays = launch(
+        backward, sizes, dy=tensor([[1], [10]]), transposed=made["transposed"], **structure
+    )
     assert arrays["dx"].tolist() == [[1], [11]]
 
 

@@ -18,7 +18,9 @@ def step(model, x):
     """The outputs of a training step, and its gradients, each as one float64 vector."""
     torch.manual_seed(1)
     outputs = model(x)
-    outputs = torch.cat([y.flatten() for y in (outputs if isinstance(outputs, tuple) else [outputs])])
+    outputs = torch.cat(
+        [y.flatten() for y in (outputs if isinstance(outputs, tuple) else [outputs])]
+    )
     gradients = torch.autograd.grad(outputs.square().mean(), list(model.parameters()))
     return outputs.detach().double(), torch.cat([each.flatten() for each in gradients]).double()
 

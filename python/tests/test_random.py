@@ -1,5 +1,6 @@
-import machine
 import pytest
+
+import machine
 import random_problems
 
 

@@ -1,10 +1,10 @@
 import pytest
 import torch
-from machine import DEVICE, ON_GPU
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import shapejit.torch as sj
+from machine import DEVICE, ON_GPU
 
 pytestmark = pytest.mark.usefixtures("kernels")
 
@@ -18,9 +18,13 @@ def dense(x):
 def segments(x):
     rows = x.flatten(0, 2)
     indices = torch.arange(12, device=x.device) % 5
-    bags = sj.embedding_bag(indices, rows, indices[:3], mode="sum", per_sample_weights=indices * x[0, 0, 0, 0])
+    bags = sj.embedding_bag(
+        indices, rows, indices[:3], mode="sum", per_sample_weights=indices * x[0, 0, 0, 0]
+    )
     lengths = indices[1:3]
-    return sj.segment_reduce(bags, "max", lengths=lengths) + sj.embedding_bag(indices.view(2, 6), rows, mode="max")
+    return sj.segment_reduce(bags, "max", lengths=lengths) + sj.embedding_bag(
+        indices.view(2, 6), rows, mode="max"
+    )
 
 
 def sparse(x, capacity=16):

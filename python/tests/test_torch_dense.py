@@ -3,12 +3,12 @@ import math
 
 import pytest
 import torch
-from machine import DEVICE
 from torch.nn import functional
 from torch.testing import assert_close
 
 import shapejit
 import shapejit.torch as sj
+from machine import DEVICE
 from shapejit.torch import _extents
 
 FUNCTIONS = [name for name in sj.__all__ if hasattr(functional, name)]

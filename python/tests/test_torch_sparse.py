@@ -1,10 +1,10 @@
 import pytest
 import torch
-from machine import DEVICE
 from torch.nn import functional
 from torch.testing import assert_close
 
 import shapejit.torch as sj
+from machine import DEVICE
 from shapejit import InputError
 
 pytestmark = pytest.mark.usefixtures("kernels")

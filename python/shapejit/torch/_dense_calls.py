@@ -25,7 +25,7 @@ class Function(NamedTuple):
     read: Callable[..., Pooling]
 
 
-def per_axis(function: str, name: str, value: Any, rank: int) -> Extents:
+def _per_axis(function: str, name: str, value: Any, rank: int) -> Extents:
     values = value if isinstance(value, tuple | list) else (value,)
     if len(values) not in (1, rank):
         raise bad_argument(function, name, f"has {len(values)} values; it takes one, or {rank}")
@@ -59,12 +59,12 @@ def _gives_channels_last(f: Function, x: Tensor, pooling: Pooling) -> bool:
 
 
 def _window(f: Function, op: str, kernel: Any, stride: Any, padding: Any, **rest: Any) -> Pooling:
-    kernel = per_axis(f.name, "kernel_size", kernel, f.rank)
-    padding = per_axis(f.name, "padding", padding, f.rank)
+    kernel = _per_axis(f.name, "kernel_size", kernel, f.rank)
+    padding = _per_axis(f.name, "padding", padding, f.rank)
     if any(pad > size // 2 >= 0 for pad, size in zip(padding, kernel, strict=True)):
         raise bad_argument(f.name, "padding", f"is {padding}; it may be at most half of {kernel}")
     unset = stride is None or (isinstance(stride, tuple | list) and len(stride) == 0)
-    stride = kernel if unset else per_axis(f.name, "stride", stride, f.rank)
+    stride = kernel if unset else _per_axis(f.name, "stride", stride, f.rank)
     return Pooling(op, kernel, stride, padding, **rest)
 
 
@@ -72,7 +72,7 @@ def _output_size(f: Function, x: Tensor, value: Any) -> Extents:
     if isinstance(value, tuple | list) and len(value) == f.rank:
         extents = x.shape[-f.rank :]
         value = [extents[axis] if size is None else size for axis, size in enumerate(value)]
-    return per_axis(f.name, "output_size", value, f.rank)
+    return _per_axis(f.name, "output_size", value, f.rank)
 
 
 def read_max(
@@ -85,8 +85,10 @@ def read_max(
     ceil_mode: bool,
     return_indices: bool,
 ) -> Pooling:
-    dilation = per_axis(f.name, "dilation", dilation, f.rank)
-    pooling = _window(f, "max_pool", kernel, stride, padding, dilation=dilation, ceil_mode=ceil_mode)
+    dilation = _per_axis(f.name, "dilation", dilation, f.rank)
+    pooling = _window(
+        f, "max_pool", kernel, stride, padding, dilation=dilation, ceil_mode=ceil_mode
+    )
     if not return_indices and not needs_gradient(x):
         return pooling
     in_a_byte = not return_indices and math.prod(pooling.kernel) < _dense_ops.NO_TAP

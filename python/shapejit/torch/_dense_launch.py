@@ -63,9 +63,8 @@ def _prepare(
         shape, strides = (1, *shape), strides and (0, *strides)
     if len(shape) != pooling.rank() + 2:
         raise bad_argument(pooling.op, "x", f"has shape {shape}, for {pooling.rank()} spatial axes")
-    for name, value in pooling._asdict().items():
-        if value != Pooling._field_defaults.get(name):
-            fields[name] = value
+    defaults = Pooling._field_defaults
+    fields |= {name: v for name, v in pooling._asdict().items() if v != defaults.get(name)}
     if fields.pop("channels_last", False):
         fields["layout"] = "channels_last"
 

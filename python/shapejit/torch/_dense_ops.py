@@ -95,9 +95,10 @@ def _run_backward(
     backward = backward_for(pooling, tuple(shape), dy)
     for name, tensor in (("dy", dy), ("x", x), ("y", y), ("argmax", argmax)):
         form = backward.forms.get(name)
-        if form and tensor is not None:
-            if (tensor.shape, tensor.dtype, tensor.device) != (*form, dy.device):
-                raise bad_argument(pooling.op, name, f"must be {form} on {dy.device}")
+        if form is None or tensor is None:
+            continue
+        if (tensor.shape, tensor.dtype, tensor.device) != (*form, dy.device):
+            raise bad_argument(pooling.op, name, f"must be {form} on {dy.device}")
     return backward.run(dy, x, y, argmax)
 
 

@@ -1,7 +1,7 @@
 """PyTorch's pooling functions, with their own names and signatures."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol, TypeVar, cast, overload
+from typing import Any, Literal, Protocol, TypeVar, overload
 
 import torch.nn.functional as functional
 from torch import Tensor
@@ -105,7 +105,7 @@ def _max_pool(rank: int) -> MaxPool:
         arguments = kernel_size, stride, padding, dilation, ceil_mode, return_indices
         return call(f, input, arguments, return_indices)
 
-    return cast(MaxPool, _named(f, max_pool))
+    return _named(f, max_pool)
 
 
 def _avg_pool(rank: int) -> AvgPool:
@@ -152,7 +152,7 @@ def _adaptive_max_pool(rank: int) -> AdaptiveMaxPool:
     ) -> Any:
         return call(f, input, (output_size, return_indices), return_indices)
 
-    return cast(AdaptiveMaxPool, _named(f, adaptive_max_pool))
+    return _named(f, adaptive_max_pool)
 
 
 def _adaptive_avg_pool(rank: int) -> AdaptiveAvgPool:

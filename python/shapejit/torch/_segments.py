@@ -14,7 +14,14 @@ from . import _segment_ops
 from ._operator import is_ours, needs_gradient
 from ._segment_ops import Reduction
 
-_REDUCTIONS = {"sum": "sum", "mean": "mean", "max": "max", "min": "min", "amax": "max", "amin": "min"}
+_REDUCTIONS = {
+    "sum": "sum",
+    "mean": "mean",
+    "max": "max",
+    "min": "min",
+    "amax": "max",
+    "amin": "min",
+}
 
 
 def _is_list(tensor: Tensor | None, dimensions: int = 1) -> bool:

@@ -1,6 +1,6 @@
 """Pooling over the sites of a point cloud."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import torch
@@ -8,7 +8,6 @@ from torch import Tensor
 
 from .._errors import bad_argument
 from . import _cuda, _faults, _sparse_ops
-from ._dense_calls import per_axis
 from ._operator import is_plain, needs_gradient
 from ._sparse_ops import Capacity, Reduction, Window
 
@@ -49,18 +48,17 @@ class Rulebook:
         count: Tensor | None = None,
     ) -> None:
         _check_rows("Rulebook", "coordinates", coordinates)
-        if coordinates.dtype == torch.int64:  # Clamped, so that a wild value stays outside the grid.
+        if (
+            coordinates.dtype == torch.int64
+        ):  # Clamped, so that a wild value stays outside the grid.
             coordinates = coordinates.clamp(-1, 2**31 - 1).int()
 
-        def read(name: str, value: Size | None) -> tuple[int, ...]:
-            return () if value is None else per_axis("Rulebook", name, value, max(len(grid), 1))
-
         window = Window(
-            read("grid", tuple(grid)),
-            read("kernel_size", kernel_size),
-            read("stride", stride),
-            read("padding", padding),
-            read("dilation", dilation),
+            tuple(grid),
+            _listed(kernel_size),
+            _listed(stride),
+            _listed(padding),
+            _listed(dilation),
             submanifold,
             global_pool,
         )
@@ -98,6 +96,12 @@ def sparse_unpool(features: Tensor, rulebook: Rulebook) -> Tensor:
     """Gives each site the sum of the rows of the outputs whose windows hold it."""
     _check_rows("sparse_unpool", "features", features)
     return _sparse_ops.unpool(features, *rulebook._arguments)
+
+
+def _listed(value: Size | None) -> tuple[int, ...]:
+    if value is None:
+        return ()
+    return tuple(value) if isinstance(value, Iterable) else (value,)
 
 
 def _check_rows(function: str, name: str, tensor: Tensor) -> None:

@@ -49,9 +49,10 @@ _RULEBOOK_OPTIONS = len(Capacity._fields) + len(Window._fields)
 
 
 def _fields(pass_: str, window: tuple[Any, ...]) -> dict[str, Any]:
-    values = (tuple(value) if type(value) is list else value for value in window)
-    given = {name: value for name, value in zip(Window._fields, values, strict=True) if value != ()}
-    return {"op": "sparse_pool", "pass_": pass_, **given}
+    fields: dict[str, Any] = {"op": "sparse_pool", "pass_": pass_}
+    for name, value in zip(Window._fields, window, strict=True):
+        fields[name] = value if isinstance(value, bool) else tuple(value) or None
+    return fields
 
 
 def _describe(
