@@ -65,12 +65,8 @@ class Problem:
         """The arrays that a launch with these sizes takes, by name."""
         counts = self._counts(sizes)
         specs = self._specs(counts)
-        # These two inputs are optional, and only a program that launches can supply them.
-        fields = self._fields
-        if fields.get("pass") == "rulebook" and "spconv" not in fields:
-            specs["count"] = TensorSpec("input", "int32", (1,), (1,))
-        elif fields.get("pass") == "backward" and fields.get("gather"):
-            transpose = Problem.from_json(json.dumps({**fields, "pass": "transpose"}))
+        if self._fields.get("pass") == "backward" and self._fields.get("gather"):
+            transpose = Problem.from_json(json.dumps({**self._fields, "pass": "transpose"}))
             specs["transposed"] = transpose._specs(counts)["transposed"]
         return specs
 
@@ -92,10 +88,13 @@ class Problem:
         self._fields: dict[str, Any] = json.loads(self._json)
 
     def _specs(self, counts: dict[str, int]) -> dict[str, TensorSpec]:
-        return {
+        specs = {
             name: TensorSpec(role, _dtype_name(dtype), shape, strides or dense_strides(shape))
             for name, role, dtype, shape, strides in self._native.tensors(counts)
         }
+        if "coordinates" in specs:  # The registry leaves out inputs that are optional.
+            specs["count"] = TensorSpec("input", "int32", (1,), (1,))
+        return specs
 
     def _size_names(self) -> tuple[str, ...]:
         if "shape" in self._fields:

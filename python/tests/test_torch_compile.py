@@ -12,7 +12,8 @@ pytestmark = pytest.mark.usefixtures("kernels")
 def dense(x):
     y, indices = sj.max_pool2d(x, 3, 2, 1, return_indices=True)
     y = sj.avg_pool2d(sj.max_pool2d(y + indices, 2, 1), [2, 2], 1, ceil_mode=True)
-    return sj.adaptive_avg_pool2d(sj.lp_pool2d(y, 2, 2, 1), (1, None))
+    y = sj.adaptive_avg_pool2d(sj.lp_pool2d(y, 2, 2, 1), (1, None))
+    return y + sj.avg_pool2d(x, x.shape[2:], divisor_override=50)
 
 
 def segments(x):

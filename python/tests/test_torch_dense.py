@@ -149,6 +149,16 @@ def test_new_shapes_move_to_dynamic_extents(kernels, monkeypatch, varying, slice
     assert plans() - before <= 6
 
 
+def test_a_window_as_long_as_its_input_is_one_layer(kernels, monkeypatch):
+    monkeypatch.setattr(_extents, "SPECIALIZED_SHAPES", 1)
+    before = plans()
+    for length in range(17, 33):
+        x = randn(2, 7, length)
+        ours = sj.max_pool1d(x, length, return_indices=True)
+        assert_close(ours, functional.max_pool1d(x, length, return_indices=True))
+    assert plans() - before == 2
+
+
 def test_a_provisional_launch_moves_to_its_own_kernel(kernels, monkeypatch, tmp_path):
     engine = shapejit.Engine(cache_dir=tmp_path, on_miss="background")
     monkeypatch.setattr("shapejit.torch._runtime._engine", engine)

@@ -124,11 +124,23 @@ def read_adaptive_average(f: Function, x: Tensor, output_size: Any) -> Pooling:
     return Pooling("avg_pool", output_size=_output_size(f, x, output_size))
 
 
+def _as_global(pooling: Pooling, x: Tensor) -> Pooling:
+    """Writes `pool(x, x.shape[2:])` as global pooling, which stays one layer as x changes."""
+    ones = (1,) * pooling.rank()
+    window = pooling.kernel, pooling.padding, pooling.dilation or ones
+    if window != (tuple(x.shape[-len(ones) :]), (0,) * len(ones), ones) or min(pooling.stride) < 1:
+        return pooling
+    argmax = "none" if pooling.argmax == "none" else "plane"
+    return Pooling(
+        pooling.op, output_size=ones, divisor=pooling.divisor, p=pooling.p, argmax=argmax
+    )
+
+
 def _read(f: Function, x: Tensor, arguments: tuple[Any, ...]) -> Pooling:
     if x.dim() not in (f.rank + 1, f.rank + 2):
         complaint = f"has {x.dim()} dimensions; it must have {f.rank + 1} or {f.rank + 2}"
         raise bad_argument(f.name, "input", complaint)
-    pooling = f.read(f, x, *arguments)
+    pooling = _as_global(f.read(f, x, *arguments), x)
     return pooling._replace(channels_last=_gives_channels_last(f, x, pooling))
 
 

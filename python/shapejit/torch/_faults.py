@@ -1,5 +1,6 @@
 """Turns the faults that kernels find in indices into exceptions, without waiting for the GPU."""
 
+import atexit
 import ctypes
 
 from .. import _core
@@ -17,6 +18,7 @@ class DeviceStatus:
         self.address = self._memory.data_ptr()
         self._bytes = (ctypes.c_char * _core.status_bytes).from_address(self.address)
         self._clean = self._bytes.raw
+        atexit.register(self.raise_if_set)
 
     def raise_if_set(self, subject: str = "an earlier call of shapejit.torch") -> None:
         if self._bytes.raw == self._clean or _cuda.is_capturing():

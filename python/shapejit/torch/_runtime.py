@@ -12,7 +12,7 @@ from .. import _core
 from .._arrays import check_form
 from .._engine import Engine
 from .._errors import bad_argument
-from .._problem import Problem
+from .._problem import Problem, TensorSpec
 from .._strides import Extents, same_places
 from . import _cuda, _faults
 
@@ -69,11 +69,9 @@ def problem_of(fields: Fields) -> Problem:
 
 
 @functools.lru_cache(CACHE_ENTRIES)
-def _prepared(fields: Fields, counts: Fields, device: int) -> tuple[dict[str, Any], Launch]:
+def _prepared(fields: Fields, counts: Fields, device: int) -> tuple[dict[str, TensorSpec], Launch]:
     problem = problem_of(fields)
     specs = problem._specs(dict(counts))
-    if "coordinates" in specs:
-        specs["count"] = problem.tensors(dict(counts))["count"]
     return specs, prepare(problem, dict(counts), device, [*specs])
 
 

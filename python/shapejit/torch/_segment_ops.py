@@ -105,7 +105,9 @@ def _gradient(ctx: Any, dy: Tensor | None, _: Any) -> tuple[Tensor | None, ...]:
     if dy is None:
         return None, None, None, None, *others
     dx, dx_rows, count, dweights = reduce_backward(dy, *ctx.saved_tensors, ctx.rows, *ctx.reduction)
-    if ctx.reduction.gradient == "sparse":
+    if not ctx.needs_input_grad[0]:
+        dx = None
+    elif ctx.reduction.gradient == "sparse":
         used = int(count)
         dx = torch.sparse_coo_tensor(
             dx_rows[None, :used].long(),
@@ -131,7 +133,7 @@ def _run_backward(
     fields, counts, inputs = _describe(dy, rows, bounds, indices, weights, Reduction(*options))
     if x is None:
         counts["without_x"] = 1
-    inputs |= {"x": x, "y": y, "argmax": argmax, "transposed": None}
+    inputs |= {"x": x, "y": y, "argmax": argmax}
     results = run({**fields, "pass_": "backward"}, counts, {"dy": dy, **inputs})
     names = "dx", "dx_rows", "dx_row_count", "dweights"
     return tuple(results[name] if name in results else absent(dy) for name in names)

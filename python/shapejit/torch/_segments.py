@@ -93,10 +93,12 @@ def embedding_bag(
     if max_norm is not None:
         torch.embedding_renorm_(weight.detach(), input, max_norm, norm_type)
     bounds = _all_offsets(input, offsets, include_last_offset)
+    # The weights' gradient comes with the table's, and a frozen table's may as well be small.
+    frozen = weights is not None and needs_gradient(weights) and not weight.requires_grad
     reduction = Reduction(
         mode,
         padding_index=None if padding_idx is None else padding_idx % weight.shape[0],
-        gradient="sparse" if sparse else "dense",
+        gradient="sparse" if sparse or frozen else "dense",
         argmax="entry" if mode == "max" and needs_gradient(weight) else "none",
     )
     indices = input.flatten().to(bounds.dtype)
