@@ -6,6 +6,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <shapejit/pool.hpp>
 
 namespace shapejit::python {
 namespace {
@@ -26,6 +27,19 @@ AnyPlan plan_on(const Engine& engine, const Problem& problem, std::optional<int>
   return {EngineAccess::load(engine, problem), jit::current_device()};
 }
 
+template <class Pointer = void*>
+Pointer from_address(nb::handle address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python holds addresses as integers
+  return reinterpret_cast<Pointer>(nb::cast<std::uintptr_t>(address));
+}
+
+/// Without the GIL, since a launch blocks when the GPU's queue is full.
+void queue(const detail::LoadedPlan& plan, const void* arguments, nb::handle stream) {
+  auto* const handle = from_address<Stream>(stream);
+  const nb::gil_scoped_release release;
+  detail::launch(plan, arguments, handle);
+}
+
 /// A plan with its counts fixed, so that a launch takes only a stream and addresses.
 class Launcher {
  public:
@@ -37,17 +51,12 @@ class Launcher {
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;
 
-  void launch(std::uintptr_t stream, const nb::tuple& addresses) {
+  void launch(nb::handle stream, const nb::tuple& addresses) {
     if (addresses.size() != slots_.size()) throw nb::type_error("give one address for each name");
-    // NOLINTBEGIN(performance-no-int-to-ptr): Python holds addresses as integers
     for (std::size_t index = 0; index < slots_.size(); ++index) {
-      *slots_[index] = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(addresses[index]));
+      *slots_[index] = from_address(addresses[index]);  // The GIL guards the slots.
     }
-    // The GIL guards the slots up to here. A launch blocks when the GPU's queue is full.
-    const auto arguments = op_.arguments(detail::problem_of(*plan_), sizes_, pointers_);
-    const nb::gil_scoped_release release;
-    detail::launch(*plan_, arguments.get(), reinterpret_cast<Stream>(stream));
-    // NOLINTEND(performance-no-int-to-ptr)
+    queue(*plan_, op_.arguments(detail::problem_of(*plan_), sizes_, pointers_).get(), stream);
   }
 
  private:
@@ -56,6 +65,33 @@ class Launcher {
   ops::Sizes sizes_;
   ops::Pointers pointers_;
   std::vector<void**> slots_;  ///< Into `pointers_`, in the order of the names.
+};
+
+/// A Launcher of dense pooling forward, where a small call is all host time. It works out the
+/// shape and the workspace's size once.
+class PoolLauncher {
+ public:
+  PoolLauncher(const AnyPlan& plan, const ops::Sizes& sizes) : plan_(plan.loaded) {
+    const Problem& problem = detail::problem_of(*plan_);
+    if (!problem.get_if<MaxPool>() && !problem.get_if<AvgPool>() && !problem.get_if<LpPool>()) {
+      throw nb::type_error("the plan is not of dense pooling forward");
+    }
+    fixed_ = *static_cast<const PoolArguments*>(op_of(problem).arguments(problem, sizes, {}).get());
+  }
+
+  void launch(nb::handle stream, nb::handle x, nb::handle y, nb::handle argmax,
+              nb::handle workspace) const {
+    PoolArguments arguments = fixed_;
+    arguments.x = from_address(x);
+    arguments.y = from_address(y);
+    arguments.argmax = from_address(argmax);
+    arguments.workspace.data = from_address(workspace);
+    queue(*plan_, &arguments, stream);
+  }
+
+ private:
+  std::shared_ptr<const detail::LoadedPlan> plan_;
+  PoolArguments fixed_;
 };
 
 nb::dict counters_of(const Engine& engine) {
@@ -101,6 +137,9 @@ void bind_engine(nb::module_& module) {
   nb::class_<Launcher>(module, "Launcher")
       .def(nb::init<const AnyPlan&, ops::Sizes, const std::vector<std::string>&>())
       .def("launch", &Launcher::launch);
+  nb::class_<PoolLauncher>(module, "PoolLauncher")
+      .def(nb::init<const AnyPlan&, const ops::Sizes&>())
+      .def("launch", &PoolLauncher::launch);
   nb::class_<Engine>(module, "Engine")
       .def(nb::init<const EngineOptions&>())
       .def("plan", plan_on, nb::arg("problem"), nb::arg("device") = nb::none(), WithoutGil())

@@ -16,7 +16,6 @@ MODELS = {
 
 def step(model, x):
     """The outputs of a training step, and its gradients, each as one float64 vector."""
-    torch.manual_seed(1)
     outputs = model(x)
     outputs = torch.cat(
         [y.flatten() for y in (outputs if isinstance(outputs, tuple) else [outputs])]
@@ -39,6 +38,9 @@ def test_a_converted_model_agrees_within_rounding(monkeypatch, name, memory_form
     with torch.device("cuda"):
         model = torchvision.models.get_model(name, **options)
         x = torch.randn(4, 3, size, size)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):  # Its mask depends on the type.
+            module.p = 0.0
 
     def run(dtype, convert):
         variant = copy.deepcopy(model).to(dtype, memory_format=memory_format)
@@ -55,4 +57,5 @@ def test_a_converted_model_agrees_within_rounding(monkeypatch, name, memory_form
         single = distances(run(torch.float32, convert), exact)
         print(f"{name}: f64 {double}, f32 {single}, PyTorch's f32 {theirs}")
         assert max(double) < 1e-9
+        assert max(theirs) < 0.2
         assert all(ours < 3 * other for ours, other in zip(single, theirs, strict=True))
