@@ -22,10 +22,11 @@ def kernels(monkeypatch):
     """Makes shapejit.torch run its kernels on tensors of machine.DEVICE."""
     import torch
 
-    from shapejit.torch import _cuda
+    from shapejit.torch import _cuda, _dense_calls
 
     torch.manual_seed(0)
     if not machine.ON_GPU:
+        monkeypatch.setattr(_dense_calls, "_known", {})  # Or later tests' CPU calls would hit it.
         for name, replacement in machine.cpu_as_gpu().items():
             monkeypatch.setattr(_cuda, name, replacement)
 

@@ -25,6 +25,9 @@ def cpu_as_gpu() -> dict[str, object]:
     return {
         "holds": lambda tensor: not tensor.is_meta,
         "device_of": lambda tensor: 0,
+        "empty": lambda device, shape, strides, dtype: torch.empty_strided(
+            shape, strides, dtype=dtype
+        ),
         "stream": lambda device: 0,
         "is_capturing": lambda: False,
         "synchronize": lambda device: None,

@@ -69,6 +69,25 @@ def test_a_repeated_call_follows_its_arguments(kernels):
         size += 1
 
 
+def test_a_repeated_call_follows_its_input(kernels):
+    whole = randn(2, 4, 4, 5)
+    x = whole[..., :4].contiguous()
+    others = [
+        x.double(),
+        x.mT,
+        whole[..., 1:],
+        whole[..., :4],
+        x._neg_view(),
+        x.clone().requires_grad_(),
+    ]
+    for each in [x, *others] * 2:
+        for mode in (torch.no_grad, torch.enable_grad):
+            with mode():
+                ours, theirs = sj.avg_pool2d(each, 2), functional.avg_pool2d(each, 2)
+            assert_close(ours, theirs)
+            assert ours.requires_grad == theirs.requires_grad
+
+
 def test_empty_batches_and_unusual_views(kernels):
     empty = randn(0, 2, 4, 4, requires_grad=True)
     sj.max_pool2d(empty, 2).sum().backward()

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+_empty_on_current_device = torch._C._dynamo.guards._empty_strided_cuda
+
 
 def holds(tensor: Tensor) -> bool:
     return tensor.is_cuda
@@ -10,6 +12,15 @@ def holds(tensor: Tensor) -> bool:
 
 def device_of(tensor: Tensor) -> int:
     return tensor.get_device()
+
+
+def empty(
+    device: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype
+) -> Tensor:
+    if device == torch._C._cuda_getDevice():
+        # What Inductor's code calls. It takes 1.5 us where torch.empty_strided takes 2.9.
+        return _empty_on_current_device(shape, strides, dtype)
+    return torch.empty_strided(shape, strides, dtype=dtype, device=torch.device("cuda", device))
 
 
 def stream(device: int) -> int:

@@ -11,8 +11,8 @@ from torch import Tensor
 from .._errors import bad_argument
 from .._strides import Extents, dense_strides, same_places
 from . import _cuda, _dense_ops
-from ._dense_launch import ALIGNMENT, Forward, Pooling, forward_for
-from ._operator import is_ours, is_plain, needs_gradient
+from ._dense_launch import ALIGNMENT, Pooling, forward_for
+from ._operator import is_ours, is_plain, is_watched, matcher_of, needs_gradient
 from ._runtime import CACHE_ENTRIES
 
 
@@ -151,31 +151,40 @@ def _by_value(argument: Any) -> Any:
     return argument.item() if hasattr(argument, "item") else argument
 
 
-_launches: dict[tuple[Any, ...], Forward] = {}
-# Function.apply only adds checks for functorch, which is_plain has made.
-_apply_pool = super(torch.autograd.Function, _dense_ops.shapejit_pool).apply  # type: ignore[misc,unused-ignore]
+_Known = tuple[Callable[[Tensor], bool], int, Callable[[Tensor], Any]]
+"""A test of the input, the input's misalignment, and the function that then serves the call."""
+
+_known: dict[tuple[Any, ...], tuple[_Known, ...]] = {}
+_KNOWN_FOR_A_SHAPE = 8
+
+
+def _call_plain(f: Function, x: Tensor, arguments: tuple[Any, ...], indices: bool) -> Any:
+    key = f.name, _by_value(arguments), x.shape, torch.is_grad_enabled()
+    misalignment, known = x.data_ptr() % ALIGNMENT, _known.get(key, ())
+    for matches, expected, serve in known:
+        if matches(x) and misalignment == expected:
+            return serve(x)
+    serve = _dense_ops.server_of(forward_for(_read(f, x, arguments), x), needs_gradient(x), indices)
+    if len(_known) >= CACHE_ENTRIES:
+        _known.clear()
+    _known[key] = ((matcher_of(x), misalignment, serve), *known[: _KNOWN_FOR_A_SHAPE - 1])
+    return serve(x)
 
 
 def call(f: Function, x: Tensor, arguments: tuple[Any, ...], indices: bool = False) -> Any:
     """A repeated eager call costs one look-up, an allocation and the launch."""
-    if is_plain(x):
-        training = x.requires_grad and torch.is_grad_enabled()
-        form = x.shape, x.stride(), x.dtype, x.get_device(), x.data_ptr() % ALIGNMENT, training
+    if not is_watched(x):
         try:
-            launch = _launches.get((f.name, arguments, form))
-        except TypeError:
-            launch = None
-        if launch is None and is_ours(x):
-            key = f.name, _by_value(arguments), form
-            if (launch := _launches.get(key)) is None:
-                if len(_launches) >= CACHE_ENTRIES:
-                    _launches.clear()
-                launch = _launches[key] = forward_for(_read(f, x, arguments), x)
-        if launch is not None:
-            results = _apply_pool(x, launch) if training else launch.run(x)
-            return results if indices else results[0]
+            known = _known[f.name, arguments, x.shape, torch.is_grad_enabled()]
+        except (KeyError, TypeError, AttributeError):
+            known = ()
+        for matches, misalignment, serve in known:
+            if matches(x) and x.data_ptr() % ALIGNMENT == misalignment:
+                return serve(x)
     if not is_ours(x):
         return f.theirs(x, *arguments)
+    if is_plain(x):
+        return _call_plain(f, x, arguments, indices)
     results = _dense_ops.pool(x, *_read(f, x, arguments))
     return results if indices else results[0]
 

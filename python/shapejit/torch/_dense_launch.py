@@ -1,18 +1,23 @@
 """Dense pooling launches, prepared once for each kind of call."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from .. import _core
 from .._errors import bad_argument
-from .._problem import Problem, TensorSpec
+from .._problem import Problem
 from .._strides import Extents, dense_strides, same_places
 from . import _cuda, _extents
-from ._runtime import CACHE_ENTRIES, Launch, prepare, with_strides
+from ._runtime import CACHE_ENTRIES, prepare, with_strides
 
 ALIGNMENT = 16
+
+_FEW_ELEMENTS = 2**15
+"""The optional workspace and its second kernel cost the host 5 us, more than so few can save."""
 
 
 class Pooling(NamedTuple):
@@ -55,10 +60,10 @@ def pooling_of(arguments: tuple[Any, ...]) -> Pooling:
     return Pooling._make(tuple(value) if type(value) is list else value for value in arguments)
 
 
-def _prepare(
-    pooling: Pooling, shape: Extents, strides: Extents, device: int, names: str, **fields: Any
-) -> tuple[Launch, dict[str, TensorSpec], bool]:
-    """Also returns the tensors, with a batch axis, and whether x may keep its `strides`."""
+def _describe(
+    pooling: Pooling, shape: Extents, strides: Extents, device: int, **fields: Any
+) -> tuple[Problem, dict[str, int], bool]:
+    """The problem, the counts of its launch, and whether x may keep its `strides`."""
     if len(shape) == pooling.rank() + 1:
         shape, strides = (1, *shape), strides and (0, *strides)
     if len(shape) != pooling.rank() + 2:
@@ -73,8 +78,7 @@ def _prepare(
     if strides and keeps_strides:
         fields["input_strides"] = strides
     problem = Problem(**fields, **extent._asdict())
-    counts = problem._counts({"shape": shape})
-    return prepare(problem, counts, device, names.split()), problem._specs(counts), keeps_strides
+    return problem, problem._counts({"shape": shape}), keeps_strides
 
 
 class Forward:
@@ -91,47 +95,46 @@ class Forward:
     ) -> None:
         dense = pooling.strides_for(shape)
         strides = () if same_places(shape, strides, dense) else strides
-        self._launch, specs, keeps_strides = _prepare(
-            pooling,
-            shape,
-            strides,
-            device,
-            "x y argmax workspace",
-            dtype=dtype,
-            alignment=misalignment & -misalignment or ALIGNMENT,
+        alignment = misalignment & -misalignment or ALIGNMENT
+        problem, counts, keeps_strides = _describe(
+            pooling, shape, strides, device, dtype=dtype, alignment=alignment
         )
-        self.pooling = pooling
-        self._device = device
+        specs = problem._specs(counts)
+        self.pooling, self.x_shape = pooling, shape
+        self._launch = prepare(problem, device, lambda plan: _core.PoolLauncher(plan, counts))
+        self._device, self._dtype = device, dtype
         self._copy_to = dense if strides and not keeps_strides else None
         self._shape = specs["y"].shape[-len(shape) :]
         self._strides = specs["y"].strides[-len(shape) :]
         self._argmax = getattr(torch, specs["argmax"].dtype) if "argmax" in specs else None
-        self._workspace = specs["workspace"].shape if "workspace" in specs else None
+        spreads = "workspace" in specs and math.prod(shape) > _FEW_ELEMENTS
+        self._workspace = specs["workspace"].shape if spreads else None
 
-    def run(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Returns y and the argmax."""
+    def run(self, x: Tensor, argmax_address: int = 0) -> Tensor:
         if self._copy_to is not None:
             x = with_strides(x, self._copy_to)
-        y = x.new_empty_strided(self._shape, self._strides)
-        argmax, argmax_address, workspace_address = None, 0, 0
-        if self._argmax is not None:
-            argmax = x.new_empty_strided(self._shape, self._strides, dtype=self._argmax)
-            argmax_address = argmax.data_ptr()
+        device, scratch = self._device, 0
+        y = _cuda.empty(device, self._shape, self._strides, self._dtype)
         if self._workspace is not None:
-            workspace = x.new_empty(self._workspace, dtype=torch.uint8)
-            workspace_address = workspace.data_ptr()
-        addresses = x.data_ptr(), y.data_ptr(), argmax_address, workspace_address
-        self._launch(_cuda.stream(self._device), addresses)
-        return y, argmax
+            workspace = _cuda.empty(device, self._workspace, (1,), torch.uint8)
+            scratch = workspace.data_ptr()
+        self._launch(_cuda.stream(device), x.data_ptr(), y.data_ptr(), argmax_address, scratch)
+        return y
+
+    def with_argmax(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        if self._argmax is None:
+            return self.run(x), None
+        argmax = _cuda.empty(self._device, self._shape, self._strides, self._argmax)
+        return self.run(x, argmax.data_ptr()), argmax
 
 
 class Backward:
     """A launch for every gradient of one shape, type and device."""
 
     def __init__(self, pooling: Pooling, shape: Extents, dtype: torch.dtype, device: int) -> None:
-        self._launch, specs, _ = _prepare(
-            pooling, shape, (), device, "x y argmax dy dx workspace", dtype=dtype, pass_="backward"
-        )
+        problem, counts, _ = _describe(pooling, shape, (), device, dtype=dtype, pass_="backward")
+        specs, names = problem._specs(counts), ["x", "y", "argmax", "dy", "dx", "workspace"]
+        self._launch = prepare(problem, device, lambda plan: _core.Launcher(plan, counts, names))
         self._device = device
         self._shape = shape
         self._x_strides = specs["dx"].strides[-len(shape) :]
@@ -146,13 +149,14 @@ class Backward:
 
     def run(self, dy: Tensor, x: Tensor | None, y: Tensor | None, argmax: Tensor | None) -> Tensor:
         dy = with_strides(dy, self._y_strides)
-        dx = dy.new_empty_strided(self._shape, self._x_strides)
+        dx = _cuda.empty(self._device, self._shape, self._x_strides, dy.dtype)
         x = x if x is None else with_strides(x, self._x_strides)
         y = y if y is None else with_strides(y, self._y_strides)
         argmax = argmax if argmax is None else with_strides(argmax, self._y_strides)
-        workspace = self._workspace and dy.new_empty(self._workspace, dtype=torch.uint8)
+        size = self._workspace
+        workspace = None if size is None else _cuda.empty(self._device, size, (1,), torch.uint8)
         tensors = x, y, argmax, dy, dx, workspace
-        addresses = [tensor.data_ptr() if isinstance(tensor, Tensor) else 0 for tensor in tensors]
+        addresses = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
         self._launch(_cuda.stream(self._device), tuple(addresses))
         return dx
 

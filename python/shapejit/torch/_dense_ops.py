@@ -1,6 +1,8 @@
 """The ops `shapejit::pool` and `shapejit::pool_backward`, and their derivatives."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -26,7 +28,7 @@ def _empty(like: Tensor, shape: Extents, pooling: Pooling, dtype: torch.dtype) -
 
 
 def _run_pool(x: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
-    y, argmax = forward_for(pooling_of(options), x).run(x)
+    y, argmax = forward_for(pooling_of(options), x).with_argmax(x)
     return y, absent(x) if argmax is None else argmax
 
 
@@ -44,8 +46,10 @@ def _fake_pool(x: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
     return y, _empty(x, shape, pooling, torch.uint8 if pooling.argmax == "window" else torch.int64)
 
 
-def _save(ctx: Any, pooling: Pooling, x: Tensor, y: Tensor, argmax: Tensor | None) -> None:
-    ctx.pooling, ctx.shape = pooling, tuple(x.shape)
+def _save(
+    ctx: Any, pooling: Pooling, shape: Extents, x: Tensor, y: Tensor, argmax: Tensor | None
+) -> None:
+    ctx.pooling, ctx.shape = pooling, shape
     ctx.set_materialize_grads(False)
     if pooling.reads_input():
         ctx.save_for_backward(x, y, None)
@@ -54,7 +58,7 @@ def _save(ctx: Any, pooling: Pooling, x: Tensor, y: Tensor, argmax: Tensor | Non
 
 
 def _save_pool(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    _save(ctx, pooling_of(inputs[1:]), inputs[0], *output)
+    _save(ctx, pooling_of(inputs[1:]), tuple(inputs[0].shape), inputs[0], *output)
 
 
 def _input_gradient(ctx: Any, dy: Tensor | None) -> Tensor | None:
@@ -73,14 +77,23 @@ class shapejit_pool(torch.autograd.Function):
     """What `shapejit::pool` does under autograd, for a prepared launch. Profiles show the name."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, launch: Forward) -> tuple[Tensor, Tensor | None]:
-        y, argmax = launch.run(x)
-        _save(ctx, launch.pooling, x, y, argmax)
-        return y, argmax
+    def forward(ctx: Any, launch: Forward, indices: bool, x: Tensor) -> Any:
+        y, argmax = launch.with_argmax(x)
+        _save(ctx, launch.pooling, launch.x_shape, x, y, argmax)
+        return (y, argmax) if indices else y
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, None]:
-        return _input_gradient(ctx, gradients[0]), None
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[None, None, Tensor | None]:
+        return None, None, _input_gradient(ctx, gradients[0])
+
+
+def server_of(launch: Forward, training: bool, indices: bool) -> Callable[[Tensor], Any]:
+    """The cheapest function that serves a plain tensor."""
+    if not training:
+        return launch.with_argmax if indices else launch.run
+    # Function.apply adds only checks for functorch, which a plain tensor has passed.
+    base: Any = super(torch.autograd.Function, shapejit_pool)
+    return functools.partial(base.apply, launch, indices)
 
 
 def _run_backward(

@@ -33,24 +33,36 @@ def is_ours(tensor: Tensor) -> bool:
     )
 
 
+def is_watched(tensor: Tensor) -> bool:
+    """Whether a compiler, a mode or forward-mode AD needs to see a call."""
+    return bool(
+        is_dynamo_compiling()
+        or has_torch_function_unary(tensor)
+        or _dispatch_modes()
+        or forward_ad._current_level >= 0
+    )
+
+
 def is_plain(tensor: Tensor) -> bool:
     """Whether the dispatcher has nothing to do for this tensor but autograd.
 
     A call on such tensors skips it, since a Python op costs there several times what a launch does.
     """
     return (
-        not is_dynamo_compiling()
+        not is_watched(tensor)
         and (type(tensor) is Tensor or type(tensor) is torch.nn.Parameter)
         and _cuda.holds(tensor)
-        and not (
-            has_torch_function_unary(tensor)
-            or _dispatch_modes()
-            or _in_functorch()
-            or _in_jit_trace()
-            or forward_ad._current_level >= 0
-            or tensor.is_neg()
-        )
+        and not (_in_functorch() or _in_jit_trace() or tensor.is_neg())
     )
+
+
+def matcher_of(tensor: Tensor) -> Callable[[Tensor], bool]:
+    """Tests for the same class, dispatch keys, type, device, shape, strides and `requires_grad`.
+
+    It is the guard that torch.compile uses, and does in one call what would take ten.
+    """
+    guards = torch._C._dynamo.guards
+    return guards.TensorGuards(tensor, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
 
 
 def needs_gradient(tensor: Tensor) -> bool:

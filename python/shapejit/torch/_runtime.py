@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,8 +16,9 @@ from .._problem import Problem, TensorSpec
 from .._strides import Extents, same_places
 from . import _cuda, _faults
 
-Launch = Callable[[int, tuple[int, ...]], None]
+Launch = Callable[..., None]
 Fields = tuple[tuple[str, Any], ...]
+_Slot = tuple[str, TensorSpec, torch.dtype]
 
 CACHE_ENTRIES = 4096
 """The bound of each cache of prepared launches."""
@@ -35,32 +36,28 @@ def engine() -> Engine:
         return _engine
 
 
-def prepare(problem: Problem, counts: dict[str, int], device: int, names: Sequence[str]) -> Launch:
-    """A function that takes a stream and the addresses of the named tensors."""
+def prepare(problem: Problem, device: int, launcher_of: Callable[[_core.Plan], Any]) -> Launch:
+    """The launcher's `launch`. After a provisional plan, it moves on to the final one."""
     plan_on = functools.partial(engine()._native.plan, problem._native, device)
     plan = plan_on()
-    launch = _core.Launcher(plan, counts, names).launch
+    launch = launcher_of(plan).launch
     if not plan.provisional:
         return launch
 
-    def launch_latest(stream: int, addresses: tuple[int, ...]) -> None:
+    def launch_latest(*arguments: Any) -> None:
         nonlocal plan, launch
         if plan.provisional and not (plan := plan_on()).provisional:
-            launch = _core.Launcher(plan, counts, names).launch
-        launch(stream, addresses)
+            launch = launcher_of(plan).launch
+        launch(*arguments)
 
     return launch_latest
 
 
 def with_strides(tensor: Tensor, strides: Extents) -> Tensor:
     """The tensor, or a copy of it if it is laid out otherwise."""
-    if same_places(tensor.shape, tensor.stride(), strides):
+    if tensor.stride() == strides or same_places(tensor.shape, tensor.stride(), strides):
         return tensor
     return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
-
-
-def name_of(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 @functools.lru_cache(CACHE_ENTRIES)
@@ -69,10 +66,12 @@ def problem_of(fields: Fields) -> Problem:
 
 
 @functools.lru_cache(CACHE_ENTRIES)
-def _prepared(fields: Fields, counts: Fields, device: int) -> tuple[dict[str, TensorSpec], Launch]:
+def _prepared(fields: Fields, counts: Fields, device: int) -> tuple[list[_Slot], Launch]:
     problem = problem_of(fields)
     specs = problem._specs(dict(counts))
-    return specs, prepare(problem, dict(counts), device, [*specs])
+    slots = [(name, spec, getattr(torch, spec.dtype)) for name, spec in specs.items()]
+    launch = prepare(problem, device, lambda plan: _core.Launcher(plan, dict(counts), [*specs]))
+    return slots, launch
 
 
 def run(
@@ -91,24 +90,29 @@ def run(
     device = _cuda.device_of(first)
     status = _faults.status_of(device)
     status.raise_if_set()
-    specs, launch = _prepared(tuple(fields.items()), tuple(counts.items()), device)
+    slots, launch = _prepared(tuple(fields.items()), tuple(counts.items()), device)
 
     tensors: dict[str, Tensor] = {}
-    for name, spec in specs.items():
-        if (given := inputs.get(name)) is not None:
-            if given.device != first.device:
-                raise bad_argument(op, name, f"is on {given.device}; it must be on {first.device}")
-            check_form(op, name, spec, name_of(given.dtype), tuple(given.shape))
-            tensors[name] = with_strides(given, spec.strides)
-        elif name not in inputs and spec.role != "status":
-            dtype = getattr(torch, spec.dtype)
-            tensors[name] = first.new_empty_strided(spec.shape, spec.strides, dtype=dtype)
+    addresses = []
+    for name, spec, dtype in slots:
+        tensor = inputs.get(name)
+        if tensor is not None:
+            if tensor.device != first.device:
+                raise bad_argument(op, name, f"is on {tensor.device}; it must be on {first.device}")
+            if tensor.dtype is not dtype or tensor.shape != spec.shape:
+                given = str(tensor.dtype).removeprefix("torch.")
+                check_form(op, name, spec, given, tuple(tensor.shape))
+            tensor = with_strides(tensor, spec.strides)
+        elif name in inputs or name == "status":
+            addresses.append(status.address if name == "status" else 0)
+            continue
+        else:
+            tensor = _cuda.empty(device, spec.shape, spec.strides, dtype)
             if zeroed and name != "workspace":
-                tensors[name].zero_()
-
-    addresses = {name: tensor.data_ptr() for name, tensor in tensors.items()}
-    addresses["status"] = status.address
-    launch(_cuda.stream(device), tuple([addresses.get(name, 0) for name in specs]))
+                tensor.zero_()
+        tensors[name] = tensor
+        addresses.append(tensor.data_ptr())
+    launch(_cuda.stream(device), tuple(addresses))
     return tensors
 
 

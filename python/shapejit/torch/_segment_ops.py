@@ -109,11 +109,14 @@ def _gradient(ctx: Any, dy: Tensor | None, _: Any) -> tuple[Tensor | None, ...]:
         dx = None
     elif ctx.reduction.gradient == "sparse":
         used = int(count)
-        dx = torch.sparse_coo_tensor(
+        # torch.sparse_coo_tensor warns about its checks even when told to leave them out.
+        dx = torch.ops.aten._sparse_coo_tensor_unsafe(
             dx_rows[None, :used].long(),
             dx[:used],
             (ctx.rows, dy.shape[1]),
-            check_invariants=False,
+            dtype=dx.dtype,
+            layout=torch.sparse_coo,
+            device=dx.device,
             is_coalesced=True,
         )
     return dx, None, None, dweights if ctx.needs_input_grad[3] else None, *others
