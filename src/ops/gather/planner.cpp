@@ -9,12 +9,17 @@ namespace {
 
 using Algorithm = Shape::Algorithm;
 
-/// What varies between the candidates.
+/// What varies between the candidates. The times are of forward passes in f16 on an H100.
 struct Knobs {
+  /// 256 were 0 to 4% slower on rows of 32 to 600 bytes, and 4 to 9% slower on scalars.
   std::int64_t threads = 128;
-  std::int64_t lane_bytes = 16;  ///< Of one row.
+  /// Of one row. With 32, rows of 128 bytes took 114 us for 106; with 8, those of 600, 258 for 242.
+  std::int64_t lane_bytes = 16;
+  /// Against 32, a gather that hits the L2 took 138 us for 151 (f32). See also `fitted_items`.
   std::int64_t run = 64;
+  /// 4 were 1 to 5% slower.
   std::int64_t batch = 8;
+  /// The flat kernel takes four times as many. With 1, 2 and 8 there: 99, 93 and 90 us.
   std::int64_t rounds = 2;
   std::int64_t extra_registers = 0;
 };
@@ -40,15 +45,18 @@ Shape rows_shape(const Job& job, const Knobs& knobs) {
   Shape shape = with_columns(Algorithm::rows, job, knobs);
   const std::int64_t words = shape.pieces * ceil_div(shape.vector * job.operand_bytes(), 4);
   shape.batch = std::clamp<std::int64_t>(knobs.batch * 4 / words, 2, knobs.batch);
-  // Staging takes shared memory and registers for each entry of a thread.
+  // Staging takes shared memory and registers for each entry of a thread, so there are eight at
+  // most. With four, short segments of 64-byte rows took 154 us for 135.
   shape.run = std::min(knobs.run, knobs.run * shape.lanes / 8);
   // A segment that is cut costs a fence and an atomic, so long ones are cut less often.
   if (job.reduction.typical_length >= shape.groups * shape.run && shape.lanes >= 16)
     shape.run = std::min<std::int64_t>(2 * shape.run, 128);
   shape.run = std::max(shape.run, ceil_div(128, shape.groups));
+  // Fitted to what ptxas needs without spilling. 16 more changed the time by under 1%.
   const std::int64_t registers = 26 + knobs.extra_registers + shape.batch * words +
                                  shape.accumulator_bytes(job) * 3 / 8 +
-                                 shape.run / shape.lanes / 2 + (job.writes_marks() ? 8 : 0);
+                                 shape.run / shape.lanes / 2 + (job.writes_marks() ? 8 : 0) +
+                                 (job.value_bytes() == 8 ? 24 : 0);
   shape.blocks = blocks_for(registers, shape.threads());
   return shape;
 }
@@ -64,8 +72,8 @@ Shape flat_shape(const Job& job, const Knobs& knobs) {
   while (shape.groups > 32 && shape.groups * shape.run * shape.accumulator_bytes(job) > 32768) {
     shape.groups /= 2;
   }
-  const std::int64_t registers =
-      32 + knobs.extra_registers + shape.run * row_bytes / 4 + shape.accumulator_bytes(job) * 3 / 4;
+  const std::int64_t registers = (shape.pieces == 1 ? 32 : 40) + knobs.extra_registers +
+                                 shape.run * row_bytes / 4 + shape.accumulator_bytes(job) * 3 / 4;
   shape.blocks = blocks_for(registers, shape.threads());
   return shape;
 }
