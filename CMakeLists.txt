@@ -5,7 +5,6 @@ project(shapejit VERSION 0.1.0 LANGUAGES CXX
 option(SHAPEJIT_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SHAPEJIT_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SHAPEJIT_PYTHON "Build the Python package" OFF)
-option(SHAPEJIT_SELF_CONTAINED "Compile fmt and spdlog in, for binaries that go to other machines" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

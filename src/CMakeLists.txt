@@ -17,16 +17,8 @@ target_compile_definitions(shapejit_private PRIVATE SHAPEJIT_VERSION="${PROJECT_
 list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -idirafter OUTPUT_VARIABLE find_nvtx)
 set_source_files_properties(jit/trace.cpp PROPERTIES COMPILE_OPTIONS "${find_nvtx}")
 target_link_libraries(shapejit_private
-  PUBLIC nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
-if(SHAPEJIT_SELF_CONTAINED)
-  # Not spdlog's own header-only target, which links to a compiled fmt.
-  target_link_libraries(shapejit_private PUBLIC fmt::fmt-header-only)
-  target_compile_definitions(shapejit_private PRIVATE SPDLOG_FMT_EXTERNAL)
-  target_include_directories(shapejit_private SYSTEM PRIVATE
-    $<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>)
-else()
-  target_link_libraries(shapejit_private PUBLIC fmt::fmt PRIVATE spdlog::spdlog)
-endif()
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE spdlog::spdlog)
 
 # The same objects, with only the public API exported. Its soname changes with each release.
 add_library(shapejit SHARED $<TARGET_OBJECTS:shapejit_private>)
