@@ -1,6 +1,7 @@
 // Legal geometry far from any real layer: values at the limits, and windows that dwarf the input.
 
 #include "jit/problem_kind.hpp"
+#include "pool/random_trial.hpp"
 #include "pool/trial.hpp"
 #include "pool/windows.hpp"
 #include "support/environment.hpp"
@@ -110,6 +111,24 @@ TEST(ExtremeGeometry, SmallTensorsMatchTheReference) {
     if (element_count(expected_output_shape(trial.pooling)) > 5000) continue;
     ++checked;
     check(trial, 2);
+  }
+}
+
+TEST(ExtremeGeometry, ExplicitStridesStayAsDynamicExtentsShrink) {
+  Random random(3);
+  for (int checked = 0; checked < scaled(6);) {
+    Trial trial = random_trial(random.pick({Pass::forward, Pass::backward}), random.bits());
+    Pooling& pooling = trial.pooling;
+    if (pooling.input_strides.empty() && pooling.output_strides.empty()) continue;
+    Pooling launched = pooling;
+    for (std::size_t axis = 0; axis < pooling.shape.size(); ++axis) {
+      if (axis != 1) launched.shape[axis] = random.integer(1, pooling.shape[axis]);
+    }
+    if (!is_valid(launched.problem(trial.pass))) continue;
+    pooling.dynamic = Dynamic::batch_and_spatial;
+    trial.launch_shape = launched.shape;
+    ++checked;
+    check(trial, 3);
   }
 }
 
