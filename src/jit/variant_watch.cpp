@@ -20,7 +20,7 @@ void VariantWatch::note(const Problem& problem) {
     if (hashes.size() <= limit_) return;
   }
   reporter_.warn_once(group, fmt::format("{} has been planned for more than {} shapes of one "
-                                         "window, and each needs its own kernel. Set "
+                                         "window, and each may need its own kernel. Set "
                                          "`dynamic` to batch or batch_and_spatial to share "
                                          "kernels, or raise SHAPEJIT_MAX_VARIANTS. The latest: {}",
                                          kind.op(), limit_, problem.to_json()));
