@@ -9,6 +9,8 @@
 #include "support/spelling.hpp"
 #include "tensor_files.hpp"
 
+#include <filesystem>
+
 namespace shapejit::tools {
 namespace {
 
@@ -133,6 +135,11 @@ int run(const Request& request, bool json) {
   if (document.cases.size() != 1) {
     reject_argument(document.origin, "--name", "must pick one case; there are {}",
                     some_labels(document.cases));
+  }
+  for (const auto& [name, path] : output_paths) {
+    if (std::error_code absent; std::filesystem::equivalent(path, document.origin, absent)) {
+      reject_argument("run", "--out", "names the manifest itself, {}", path);
+    }
   }
   const manifest::Entry& entry = document.cases.front();
   const Json dtype = manifest::field_of(entry.entry, "dtype");
