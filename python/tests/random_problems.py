@@ -198,7 +198,9 @@ def check(seed):
                 assert mine.dtype == other.dtype
                 assert significant_strides(mine) == significant_strides(other)
             if "max_pool" in call.name:
-                torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
+                torch.testing.assert_close(ours[0], theirs[0], rtol=0, atol=0, equal_nan=True)
+            if len(ours) == 2:  # PyTorch's channels-last kernel gives index 0 for a window of -inf.
+                assert bool(((ours[1] == theirs[1]) | (ours[0] == -torch.inf)).all())
         if len(ours) == 2:
             assert torch.equal(ours[1].cpu(), exact[1])
 

@@ -42,20 +42,20 @@ def test_a_converted_model_agrees_within_rounding(monkeypatch, name, memory_form
         if isinstance(module, torch.nn.Dropout):  # Its mask depends on the type.
             module.p = 0.0
 
-    def run(dtype, convert):
-        variant = copy.deepcopy(model).to(dtype, memory_format=memory_format)
-        return step(convert(variant), x.to(dtype, memory_format=memory_format))
+    def run(dtype, convert=lambda variant: variant, layout=memory_format):
+        variant = copy.deepcopy(model).to(dtype, memory_format=layout)
+        return step(convert(variant), x.to(dtype, memory_format=layout))
 
     def traced(variant):
         return sj.convert(torch.fx.symbolic_trace(variant))
 
-    exact = run(torch.float64, lambda variant: variant)
-    theirs = distances(run(torch.float32, lambda variant: variant), exact)
-    # Inception-v3 pools mostly through torch.nn.functional.
-    for convert in [sj.convert, traced] if name == "inception_v3" else [sj.convert]:
-        double = distances(run(torch.float64, convert), exact)
-        single = distances(run(torch.float32, convert), exact)
-        print(f"{name}: f64 {double}, f32 {single}, PyTorch's f32 {theirs}")
-        assert max(double) < 1e-9
-        assert max(theirs) < 0.2
-        assert all(ours < 3 * other for ours, other in zip(single, theirs, strict=True))
+    # Inception-v3 pools mostly through torch.nn.functional, which only tracing moves.
+    convert = traced if name == "inception_v3" else sj.convert
+    # Channels first, where PyTorch's gradient of a padded average can be relied on.
+    exact = run(torch.float64, layout=torch.contiguous_format)
+    theirs = distances(run(torch.float32, layout=torch.contiguous_format), exact)
+    double = distances(run(torch.float64, convert), exact)
+    single = distances(run(torch.float32, convert), exact)
+    print(f"{name}: f64 {double}, f32 {single}, PyTorch's f32 {theirs}")
+    assert max(double) < 1e-9
+    assert all(ours < 3 * other < 0.2 for ours, other in zip(single, theirs, strict=True))
