@@ -149,8 +149,19 @@ std::vector<std::string> Compiler::options_for(const KernelSource& source) const
 }
 
 cache::Entry Compiler::compile(const KernelSource& source) const {
+  std::vector<std::string> options = options_for(source);
+  cache::Entry entry = compile_with(source, options);
+  if (entry.spill_bytes == 0) return entry;
+  // ptxas spills a few registers to fit one more block, unless it is told that one block will do.
+  options.emplace_back("--ptxas-options=--minnctapersm=1");
+  cache::Entry roomier = compile_with(source, options);
+  return roomier.spill_bytes < entry.spill_bytes ? roomier : entry;
+}
+
+cache::Entry Compiler::compile_with(const KernelSource& source,
+                                    const std::vector<std::string>& options) const {
   Compilation compilation(api_, source);
-  compilation.run(options_for(source));
+  compilation.run(options);
   const std::string name = compilation.lowered_name();
   const ResourceUse use = read_resource_use(compilation.log(), name);
   return {.key = source.key,

@@ -32,6 +32,8 @@ class Compiler {
   /// Why that library will not do; empty if it will.
   [[nodiscard]] std::string open(const std::string& path);
   [[nodiscard]] std::vector<std::string> options_for(const KernelSource& source) const;
+  [[nodiscard]] cache::Entry compile_with(const KernelSource& source,
+                                          const std::vector<std::string>& options) const;
 
   nvrtc::Api api_;
   std::string path_;

@@ -38,7 +38,8 @@ struct ChoiceRef {
 
 template <class Enum>
 ChoiceRef choice(Enum& field, std::span<const Choice> choices) {
-  return {&field, [](const void* from) { return static_cast<int>(*static_cast<const Enum*>(from)); },
+  return {&field,
+          [](const void* from) { return static_cast<int>(*static_cast<const Enum*>(from)); },
           [](void* to, int value) { *static_cast<Enum*>(to) = static_cast<Enum>(value); }, choices};
 }
 

@@ -91,7 +91,7 @@ Extent extent_of(const Description& problem, std::size_t axis, std::int64_t leng
   return {length, output, kernel, stride, dilation, before, after};
 }
 
-const Dims& launch_shape(const Description& problem, const Dims& given) {
+Dims launch_shape(const Description& problem, const Dims& given) {
   if (given.empty()) return problem.shape;
   if (given.size() != problem.shape.size()) {
     reject_argument(problem.op(), "shape", "has {} extents; the problem has {}", given.size(),

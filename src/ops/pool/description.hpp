@@ -61,7 +61,7 @@ Extent extent_of(const Description& problem, std::size_t axis, std::int64_t leng
 
 /// The shape of x in a launch: `given` if the problem allows it, or the problem's own when
 /// `given` is empty. Throws InputError.
-const Dims& launch_shape(const Description& problem, const Dims& given);
+Dims launch_shape(const Description& problem, const Dims& given);
 
 Dims output_shape(const Description& problem, const Dims& shape);
 

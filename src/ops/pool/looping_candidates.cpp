@@ -87,14 +87,15 @@ void add_plane_team(const Job& job, const Units& units, std::int64_t team,
            {.regime = Regime::plane,
             .blocks = std::ceil(outputs * sharing * real(units.chunk) / real(threads)),
             .threads = real(threads),
-            .registers = 24 + real(unroll) * std::ceil(each / 4) + 2 * results,
+            .registers =
+                20 + 0.6 * real(unroll) * std::ceil(each / 4) + (job.has_marks() ? 2 : 1) * results,
             .instructions = 60 + reads * per_unit + combining + 8 * results,
             .wavefronts = reads * global_wavefronts(each, contiguous, spacing) + combining / 3,
-            .round_trips = rounds + (width > 32 ? 0.5 : 0),
+            .round_trips = rounds + (width > 32 ? 0.5 + real(width) * results / 1024 : 0),
             .traffic =
                 std::max(real(output_count(g)) * real(real_taps(g)) / real(input_count(g)) / 2,
                          1.0) *
-                (contiguous < 64 ? 1.5 : 1),
+                (contiguous < 128 ? 1 + 32 / std::max(contiguous, 48.0) : 1),
             .code = 100 + real(unroll) * per_unit,
             .kernels = fill > 0 ? 2.0 : 1.0}});
     }

@@ -125,7 +125,7 @@ class Launcher {
 
   /// False for an empty batch.
   bool set_geometry(Params& params, const Dims& given) const {
-    const Dims& shape = launch_shape(problem_, given);
+    const Dims shape = launch_shape(problem_, given);
     if (shape[0] == 0) return false;
     params.geometry = given.empty() ? job_.geometry : arrangement_.geometry(problem_, shape);
     return true;

@@ -277,7 +277,10 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
       const double turns = std::ceil(pass.items / 32) * 32 / load.threads;
       load.instructions += turns * pass.effort.instructions;
       load.wavefronts += turns * pass.wavefronts;
-      load.registers = std::max(load.registers, std::clamp(pass.effort.registers, 32.0, 168.0));
+      load.registers =
+          std::max(load.registers,
+                   std::clamp(pass.effort.registers * (rule.direct && job.has_marks() ? 1.25 : 1),
+                              32.0, 168.0));
       load.code += pass.effort.instructions;
     }
     candidates.push_back(
@@ -368,7 +371,8 @@ void add_tile_candidates(const Job& job, std::vector<Candidate>& candidates) {
                                 effort.stores * warp_turns(job, walks, lanes, chunk, false),
                   .traffic = share * rereads + 1 - share,
                   .code = effort.instructions}});
-            if (line == vectors || line * lanes * job.element_bytes() < 64 || rereads == 1) break;
+            // Cutting pixels costs about 3% in DRAM locality, which only much rereading repays.
+            if (line == vectors || line * lanes * job.element_bytes() < 64 || rereads < 1.6) break;
           }
         }
       });
