@@ -119,6 +119,8 @@ struct SegmentReduce {
   SegmentArgmax argmax = SegmentArgmax::none;
   std::int64_t typical_length = 0;  ///< Entries per segment: a hint for speed only; 0 for none.
   std::int64_t alignment = 16;      ///< In bytes. A less aligned pointer runs the general kernel.
+  /// Of the offsets, lengths, ends or ids; by default `index_dtype`. Caffe2's lengths are i32.
+  std::optional<DType> segments_dtype{};
 
   bool operator==(const SegmentReduce&) const = default;
 };
@@ -136,7 +138,7 @@ struct SegmentTransposeArguments {
 };
 
 /// Sorts entries by the row that they name, as the gradient of a gather needs. The result serves
-/// the backward pass of every SegmentReduce with the same four fields, sizes and indices.
+/// the backward pass of every SegmentReduce with the same five fields, sizes and indices.
 struct SegmentTranspose {
   using Arguments = SegmentTransposeArguments;
 
@@ -144,6 +146,7 @@ struct SegmentTranspose {
   DType index_dtype = DType::i32;
   std::optional<std::int64_t> padding_index{};
   Gradient gradient = Gradient::dense;
+  std::optional<DType> segments_dtype{};
 
   bool operator==(const SegmentTranspose&) const = default;
 };

@@ -125,7 +125,8 @@ SegmentTensors::SegmentTensors(const Backward<SegmentReduce>& gradients, const S
   const DType result = result_type(problem);
   const auto results = static_cast<std::size_t>(sizes.segments * problem.width);
   x = DeviceValues(problem.dtype, strided(problem, data.x), offset);
-  list = index_array(problem.index_dtype, segment_list(problem.segments, data));
+  list = index_array(problem.segments_dtype.value_or(problem.index_dtype),
+                     segment_list(problem.segments, data));
   indices = index_array(problem.index_dtype, data.indices);
   weights = DeviceValues(result, data.weights, offset);
   y = DeviceValues(result, results, offset);

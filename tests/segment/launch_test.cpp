@@ -20,7 +20,8 @@ constexpr SegmentReduce embedding_bag{.reduce = Reduce::mean,
                                       .index_dtype = DType::i64,
                                       .out_dtype = DType::f32,
                                       .padding_index = 1,
-                                      .gradient = Gradient::sparse};
+                                      .gradient = Gradient::sparse,
+                                      .segments_dtype = DType::i32};
 constexpr SegmentReduce narrow_max{
     .reduce = Reduce::max, .width = 3, .argmax = SegmentArgmax::compact};
 constexpr SegmentReduce plain_bag{.width = 4, .gather = true};
@@ -183,6 +184,7 @@ TEST(Problems, NameTheFieldThatIsWrong) {
       {SegmentReduce{.gradient = Gradient::sparse}, "gradient"},
       {SegmentReduce{.argmax = SegmentArgmax::entry}, "argmax"},
       {SegmentReduce{.alignment = 3}, "alignment"},
+      {SegmentReduce{.segments_dtype = DType::u8}, "segments_dtype"},
       {Backward{embedding_bag, true}, "accumulate"}};
   for (const auto& row : wrong) EXPECT_EQ(refused_field([&] { row.first.validate(); }), row.second);
 }

@@ -30,6 +30,7 @@ Backward<SegmentReduce> random_problem(Random& random) {
   } else {
     problem.weighted = random.chance(0.4);
   }
+  problem.segments_dtype = random.pick({problem.index_dtype, DType::i32, DType::i64});
   if (problem.gather) {
     problem.gradient = random.pick({Gradient::dense, Gradient::sparse});
     if (random.chance(0.4)) problem.padding_index = random.pick({0, 2, 100000});

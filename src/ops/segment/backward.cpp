@@ -99,8 +99,7 @@ class BackwardPass {
     const SegmentReduce& problem = gradients_.forward;
     const SegmentSizes& sizes = arguments.sizes;
     check_sizes(sizes, stride_of(problem));
-    const Structure structure =
-        structure_of(arguments, problem.segments, problem.index_dtype, problem.gather);
+    const Structure structure = structure_of(arguments, structure_part(problem), problem.gather);
     gather::Inputs inputs = inputs_of(problem, arguments, structure);
     check_tensors(problem, arguments);
     require_workspace(op_name, arguments.workspace,

@@ -51,7 +51,7 @@ std::vector<Tensor> common_tensors(const P& step, const SegmentTranspose& struct
                                    const SegmentSizes& sizes) {
   std::vector<Tensor> tensors{{std::string(list_name(structure.segments)),
                                Role::input,
-                               structure.index_dtype,
+                               list_dtype(structure),
                                {list_length(structure.segments, sizes)}},
                               opaque("workspace", workspace_bytes(step, sizes)),
                               {"status", Role::status, DType::u8, {sizeof(Status)}}};

@@ -155,9 +155,10 @@ Example make_example(const SegmentReduce& problem, const ExampleFields& fields) 
   check_sizes(sizes, stride_of(problem));
   Example example{
       .sizes = {{"rows", sizes.rows}, {"entries", sizes.entries}, {"segments", sizes.segments}}};
+  const DType list_type = list_dtype(structure_part(problem));
   example.inputs.emplace(
       list_name(problem.segments),
-      index_array(in_form(std::move(offsets), problem.segments, uniform), problem.index_dtype));
+      index_array(in_form(std::move(offsets), problem.segments, uniform), list_type));
 
   std::int64_t rows_read = sizes.entries;
   if (problem.gather) {
@@ -167,11 +168,11 @@ Example make_example(const SegmentReduce& problem, const ExampleFields& fields) 
   }
   const std::int64_t results =
       sizes.segments * problem.width + (problem.weighted ? sizes.entries : 0);
-  const std::int64_t indices =
-      list_length(problem.segments, sizes) + (problem.gather ? sizes.entries : 0);
+
   example.least_bytes = rows_read * problem.width * bytes_of(problem.dtype) +
                         results * bytes_of(out_dtype_of(problem)) +
-                        indices * bytes_of(problem.index_dtype);
+                        list_length(problem.segments, sizes) * bytes_of(list_type) +
+                        (problem.gather ? sizes.entries * bytes_of(problem.index_dtype) : 0);
   return example;
 }
 

@@ -35,8 +35,7 @@ class ForwardPass {
     const SegmentSizes& sizes = arguments.sizes;
     check_sizes(sizes, stride_of(problem_));
     if (sizes.segments == 0 && sizes.entries == 0) return;
-    const Structure structure =
-        structure_of(arguments, problem_.segments, problem_.index_dtype, problem_.gather);
+    const Structure structure = structure_of(arguments, structure_part(problem_), problem_.gather);
     gather::Inputs inputs = inputs_of(problem_, arguments, structure);
     require_tensor("x", arguments.x, inputs.rows, problem_.dtype);
     require_tensor("y", arguments.y, sizes.segments, out_dtype_of(problem_));

@@ -31,7 +31,8 @@ class SegmentOp final : public Op {
                           .segments = problem.segments,
                           .index_dtype = problem.index_dtype,
                           .padding_index = problem.padding_index,
-                          .gradient = problem.gradient}};
+                          .gradient = problem.gradient,
+                          .segments_dtype = problem.segments_dtype}};
       return {{structure_part(problem)}, {reader, Step::Role::example}};
     }
     const Reads reads = backward_reads(problem);

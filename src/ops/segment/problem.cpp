@@ -32,7 +32,9 @@ std::vector<jit::Field> structure_fields(P& problem) {
   return {{"segments", jit::choice(problem.segments, segments_choices),
            "The tensor that says which entries make each segment."},
           {"index_dtype", jit::choice(problem.index_dtype, dtype_choices),
-           "The type of offsets, lengths, ids, indices and argmax: i32 or i64."},
+           "The type of the integer tensors: i32 or i64."},
+          {"segments_dtype", jit::choice(problem.segments_dtype, dtype_choices),
+           "The type of the offsets, lengths, ends or ids, if it is not the index_dtype."},
           {"padding_index", &problem.padding_index,
            "Entries that name this row are skipped and not counted."},
           {"gradient", jit::choice(problem.gradient, gradient_choices),
@@ -46,7 +48,9 @@ void check_choices(P problem) {
     const auto* choice = std::get_if<jit::ChoiceRef>(&field.ref);
     if (choice == nullptr) continue;
     const int value = choice->get(choice->target);
-    if (field.name == "out_dtype" && value == jit::ChoiceRef::unset) continue;
+    if ((field.name == "out_dtype" || field.name == "segments_dtype") &&
+        value == jit::ChoiceRef::unset)
+      continue;
     if (std::ranges::find(choice->choices, value, &jit::Choice::value) == choice->choices.end()) {
       reject_field(op_name, field.name, "is {}, which names none of its values", value);
     }
@@ -126,9 +130,11 @@ void check_problem(const SegmentReduce& problem) {
 
 void check_problem(const SegmentTranspose& problem) {
   check_choices(problem);
-  if (problem.index_dtype != DType::i32 && problem.index_dtype != DType::i64) {
-    reject_field(op_name, "index_dtype", "is {}; it must be i32 or i64",
-                 to_string(problem.index_dtype));
+  for (const auto& [field, dtype] :
+       {std::pair{"index_dtype", problem.index_dtype}, {"segments_dtype", list_dtype(problem)}}) {
+    if (dtype != DType::i32 && dtype != DType::i64) {
+      reject_field(op_name, field, "is {}; it must be i32 or i64", to_string(dtype));
+    }
   }
   if (problem.padding_index) check_range("padding_index", *problem.padding_index, 0);
 }

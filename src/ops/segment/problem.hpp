@@ -34,7 +34,12 @@ inline std::int64_t stride_of(const SegmentReduce& problem) {
 inline bool has_ids(Segments form) { return form == Segments::sorted_ids || form == Segments::ids; }
 
 inline SegmentTranspose structure_part(const SegmentReduce& problem) {
-  return {problem.segments, problem.index_dtype, problem.padding_index, problem.gradient};
+  return {problem.segments, problem.index_dtype, problem.padding_index, problem.gradient,
+          problem.segments_dtype};
+}
+
+inline DType list_dtype(const SegmentTranspose& problem) {
+  return problem.segments_dtype.value_or(problem.index_dtype);
 }
 
 /// The forward tensors that the gradient of x depends on.
@@ -78,20 +83,20 @@ struct Structure {
 
 /// For the arguments of any pass.
 template <class Arguments>
-Structure structure_of(const Arguments& arguments, Segments form, DType index_dtype, bool gather) {
+Structure structure_of(const Arguments& arguments, const SegmentTranspose& problem, bool gather) {
+  const Segments form = problem.segments;
   const SegmentSizes& sizes = arguments.sizes;
   const void* const list = form == Segments::offsets   ? arguments.offsets
                            : form == Segments::lengths ? arguments.lengths
                            : form == Segments::ends    ? arguments.ends
                                                        : arguments.segment_ids;
   if (sizes.segments + sizes.entries > 0) {
-    require_tensor(list_name(form), list, list_length(form, sizes), index_dtype);
+    require_tensor(list_name(form), list, list_length(form, sizes), list_dtype(problem));
   }
-  if (gather) require_tensor("indices", arguments.indices, sizes.entries, index_dtype);
-  const bool wide = index_dtype == DType::i64;
+  if (gather) require_tensor("indices", arguments.indices, sizes.entries, problem.index_dtype);
   return {sizes,
-          {list, wide},
-          {gather ? arguments.indices : nullptr, wide},
+          {list, list_dtype(problem) == DType::i64},
+          {gather ? arguments.indices : nullptr, problem.index_dtype == DType::i64},
           device_status(op_name, arguments.status)};
 }
 

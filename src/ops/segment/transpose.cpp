@@ -26,8 +26,7 @@ class TransposeKind final : public detail::ProblemKindOf<SegmentTranspose> {
     program.launch = [=](const void* pointer, const jit::Queue& queue) {
       const auto& arguments = *static_cast<const SegmentTransposeArguments*>(pointer);
       check_sizes(arguments.sizes);
-      const Structure structure =
-          structure_of(arguments, problem.segments, problem.index_dtype, true);
+      const Structure structure = structure_of(arguments, problem, true);
       require_pointer(op_name, "transposed", arguments.transposed, 16);
       require_workspace(op_name, arguments.workspace,
                         Transposition::scratch_bytes(problem, arguments.sizes));
