@@ -80,9 +80,7 @@ def main() -> None:
         manifest = Path(folder, "dynamic.json")
         manifest.write_text(text)
         command = [arguments.command, "bench", str(manifest), "--json"]
-        result = json.loads(
-            subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-        )
+        result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     print(result["device"])
     report(result["cases"])
 

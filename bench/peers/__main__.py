@@ -5,6 +5,7 @@ the table and the chart are made.
 """
 
 import argparse
+import contextlib
 import os
 import sys
 import tempfile
@@ -38,7 +39,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
 
 
 def time_shapejit(
-    options: argparse.Namespace, recorder: Recorder, software: dict[str, str], lock: Path
+    options: argparse.Namespace, recorder: Recorder, workers: jobs.Workers, lock: Path
 ) -> list[jobs.Job]:
     """Gives the jobs that are left for the peers."""
     programs = Programs(options.programs)
@@ -46,16 +47,18 @@ def time_shapejit(
     for pattern in options.filter:
         if not any(case.matches(pattern) for cases in suites.values() for case in cases.values()):
             raise BenchmarkError(f'--filter "{pattern}" matches no case')
-    waiting = []
+    benches = {}
     for manifest, cases in suites.items():
         filters = [each for each in options.filter if any(c.matches(each) for c in cases.values())]
-        if options.filter and not filters:
-            continue
-        print(f"Timing shapejit on {manifest}", file=sys.stderr)
-        bench = programs.bench(manifest, filters)
-        recorder.begin(time.strftime("%Y-%m-%d"), bench["device"], software)
+        if filters or not options.filter:
+            print(f"Timing shapejit on {manifest}", file=sys.stderr)
+            benches[manifest] = programs.bench(manifest, filters)
+
+    waiting = []
+    for manifest, bench in benches.items():
+        recorder.begin(time.strftime("%Y-%m-%d"), bench["device"], workers.software())
         for each in bench["cases"]:
-            case = cases[each["label"]]
+            case = suites[manifest][each["label"]]
             names = case.suite, case.label, case.digest, case.pass_name
             blank = Row(recorder.run, *names, SHAPEJIT, roof_us=each["roof_us"])
             own = replace(blank, form=" + ".join(each["strategies"]), reason=each.get("fault"))
@@ -67,19 +70,12 @@ def time_shapejit(
 
 
 def measure(options: argparse.Namespace) -> None:
-    software, start = {}, time.monotonic()
-    if options.peers:
-        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # The workers already fill the cores.
-        try:
-            from . import worker
-        except ImportError as error:
-            raise BenchmarkError(f"the peers need PyTorch and NumPy: {error}") from error
-        software = worker.software()
-    recorder = Recorder(options.results)
-    with tempfile.NamedTemporaryFile() as lock:
-        waiting = time_shapejit(options, recorder, software, Path(lock.name))
-        finished = jobs.run_all(worker.run, waiting, options.jobs) if waiting else ()
-        for count, rows in enumerate(finished, start=1):
+    start, recorder = time.monotonic(), Recorder(options.results)
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # The workers already fill the cores.
+    workers = jobs.Workers(f"{__package__}.worker", options.jobs if options.peers else 0)
+    with contextlib.closing(workers), tempfile.NamedTemporaryFile() as lock:
+        waiting = time_shapejit(options, recorder, workers, Path(lock.name))
+        for count, rows in enumerate(workers.run(waiting), start=1):
             recorder.add(*rows)
             progress = f"{time.monotonic() - start:.0f} s, {count}/{len(waiting)}"
             for row in rows:

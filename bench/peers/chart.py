@@ -58,9 +58,10 @@ def draw(results: Results) -> str:
         for column, group in enumerate(pair):
             parts += _panel(group, 16 + column * PANEL_WIDTH, top)
         top += 40 + LINE * max(len(bars(group)[1]) for group in pair)
-    size = f'width="{2 * PANEL_WIDTH}" height="{top - 16}"'
+    width, height = 2 * PANEL_WIDTH, top - 16
+    size = f'width="{width}" height="{height}"'
     return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {2 * PANEL_WIDTH} {top - 16}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {width} {height}" '
         'font-family="sans-serif" font-size="12" fill="#1f2328">',
         f'<title>{escape(title)}</title><rect {size} fill="white"/>',
         *parts,

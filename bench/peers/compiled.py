@@ -1,6 +1,7 @@
 """torch.compile, split so that the compiling can be done while another process has the GPU."""
 
 import contextlib
+import signal
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,14 +9,20 @@ from typing import Any
 import torch
 import torch._dynamo
 import torch._functorch.config
-import torch._inductor
+import torch._inductor.compile_fx
 from torch import Tensor
 
 from .workload import Formula, Inputs
 
+MOST_SECONDS = 100
+
 
 class _NotRunError(Exception):
     """Leaves a compiled function before its first launch, which is where Inductor autotunes."""
+
+
+def _give_up(*_: object) -> None:
+    raise TimeoutError(f"compiling took over {MOST_SECONDS} s")
 
 
 def _hollow(value: Any) -> Any:
@@ -34,17 +41,14 @@ class Compilation:
         self._may_run = False
         x = _hollow(inputs.x).requires_grad_(inputs.dy is not None)
         self._stand_ins = (x, *map(_hollow, formula.prepare(inputs)))
-        function = torch.compile(
-            formula.function, backend=self._inductor, dynamic=False, fullgraph=True
-        )
-        self.formula = replace(formula, function=function)
+        self.formula = formula
 
     def _inductor(self, graph: Any, examples: list[Any]) -> Callable[..., Any]:
         # dy is laid out like y, so expecting that spares a copy.
         with torch._functorch.config.patch(
             force_non_lazy_backward_lowering=True, guess_tangent_strides_as_outputs=True
         ):
-            compiled = torch._inductor.compile(graph, examples)
+            compiled: Any = torch._inductor.compile_fx.compile_fx(graph, examples)
 
         def run(*arguments: Any) -> Any:
             if not self._may_run:
@@ -54,9 +58,17 @@ class Compilation:
         return run
 
     def compile(self) -> None:
-        with contextlib.suppress(_NotRunError):
-            self.formula.function(*self._stand_ins)
-        self._may_run = True
+        function = torch.compile(
+            self.formula.function, backend=self._inductor, dynamic=False, fullgraph=True
+        )
+        signal.signal(signal.SIGALRM, _give_up)
+        signal.alarm(MOST_SECONDS)
+        try:
+            with contextlib.suppress(_NotRunError):
+                function(*self._stand_ins)
+        finally:
+            signal.alarm(0)
+        self.formula, self._may_run = replace(self.formula, function=function), True
 
 
 def forget() -> None:

@@ -14,7 +14,7 @@ from .workload import Form, Inputs, Launch
 
 DATA_TYPES = {torch.float32: 0, torch.float64: 1, torch.float16: 2, torch.bfloat16: 14}
 ALGORITHMS = {"SpMM": {"CSR_ALG2": 6, "CSR_ALG3": 12}, "SpMV": {"CSR_ALG1": 2, "CSR_ALG2": 3}}
-INDEX_32, BASE_ZERO, ROW_MAJOR, WITH_VALUES, CSR2CSC_DEFAULT = 2, 0, 2, 1, 1
+INDEX_32, BASE_ZERO, ROW_MAJOR = 2, 0, 2
 Step = Callable[[], None]
 
 
@@ -41,13 +41,18 @@ def _workspace(like: Tensor, function: str, *arguments: Any) -> Tensor:
     return like.new_empty(max(size.value, 1), dtype=torch.uint8)
 
 
-def _transposition(matrix: Matrix) -> tuple[Matrix, Step]:
-    offsets = matrix.offsets.new_empty(matrix.column_count + 1)
-    columns, values = torch.empty_like(matrix.columns), torch.empty_like(matrix.values)
-    arguments = (*matrix.sizes, matrix.values, matrix.offsets, matrix.columns, values, offsets,
-                 columns, DATA_TYPES[values.dtype], WITH_VALUES, BASE_ZERO, CSR2CSC_DEFAULT)  # fmt: skip
-    workspace = _workspace(values, "Csr2cscEx2", *arguments)
-    step = partial(_library().launch, "Csr2cscEx2", *arguments, workspace)
+def transposition(matrix: Matrix) -> tuple[Matrix, Step]:
+    """By PyTorch's sort: a gradient through cusparseCsr2cscEx2 faulted on a large random graph."""
+    rows = torch.repeat_interleave(matrix.offsets.diff())
+    every_column = torch.arange(matrix.column_count + 1, dtype=torch.int32, device=rows.device)
+    offsets, columns, values = map(torch.empty_like, (every_column, rows, matrix.values))
+
+    def step() -> None:
+        ordered, order = matrix.columns.sort(stable=True)
+        torch.searchsorted(ordered, every_column, out_int32=True, out=offsets)
+        torch.index_select(rows, 0, order, out=columns)
+        torch.index_select(matrix.values, 0, order, out=values)
+
     step()
     return Matrix(offsets, columns, values, matrix.sizes[0]), step
 
@@ -94,7 +99,7 @@ def forms(matrix_of: Callable[[Inputs], Matrix], like: Inputs, reused: bool) -> 
         steps, outputs = [forward], [y]
         if dy is not None:
             if sort:
-                matrix, transpose = _transposition(matrix)
+                matrix, transpose = transposition(matrix)
                 steps += [] if reused else [transpose]
             dx, backward = _product(function, algorithm, matrix, dy, not sort, reused)
             steps.append(backward)
@@ -108,9 +113,8 @@ def forms(matrix_of: Callable[[Inputs], Matrix], like: Inputs, reused: bool) -> 
         return launch
 
     algorithms = ALGORITHMS[function]
-    suffix = "" if like.dy is None else " and Csr2cscEx2"
     found = [
-        Form(f"{function} {name}{suffix}", partial(bind, algorithm, True))
+        Form(f"{function} {name}", partial(bind, algorithm, True))
         for name, algorithm in algorithms.items()
     ]
     if like.dy is not None:

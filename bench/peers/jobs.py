@@ -1,14 +1,17 @@
 """Shares the peers' work among processes, so that a peer that crashes costs only its own case."""
 
+import contextlib
+import importlib
 import multiprocessing
 import queue
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from .cases import Case, Programs
+from .cases import BenchmarkError, Case, Programs
 from .results import Row
 
 # Which peers have each kind of op at all.
@@ -49,56 +52,74 @@ class Outcome:
     worker_is_sound: bool = True
 
 
-def run_all(
-    work: Callable[[Job], Outcome], jobs: Sequence[Job], workers: int
-) -> Iterator[list[Row]]:
-    """Gives each job's rows as it ends.
-
-    Loading a library takes a turn on the GPU in each process, so only two take the jobs that do not
-    compile. While one has the GPU, the other makes its next example.
-    """
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([work.__module__])
-    compiling = [job for job in reversed(jobs) if job.peers[0] in COMPILING]
-    ready = [job for job in reversed(jobs) if job.peers[0] not in COMPILING]
-    finished: queue.SimpleQueue[list[Row]] = queue.SimpleQueue()
-
-    def serve(*lists: list[Job]) -> None:
-        process = ProcessPoolExecutor(1, context)
-        for waiting in lists:
-            while job := _pop(waiting):
-                try:
-                    outcome = process.submit(work, job).result()
-                except Exception as error:
-                    outcome = Outcome(job.failed(f"its worker failed: {error}"), False)
-                finished.put(outcome.rows)
-                if not outcome.worker_is_sound:
-                    process.shutdown()
-                    process = ProcessPoolExecutor(1, context)
-        with_no_work_left.append(process)
-
-    with_no_work_left: list[ProcessPoolExecutor] = []
-    threads = [
-        threading.Thread(target=serve, args=(ready, compiling) if index < 2 else (compiling,))
-        for index in range(workers)
-    ]
-    try:
-        for thread in threads:
-            thread.start()
-        for _ in jobs:
-            yield finished.get()
-    finally:
-        compiling.clear()
-        ready.clear()
-        for thread in threads:
-            thread.join()
-        # Only now, since a process that exits keeps the GPU busy freeing its memory.
-        for process in with_no_work_left:
-            process.shutdown(wait=False)
+def _call(module: str, function: str, *arguments: Any) -> Any:
+    return getattr(importlib.import_module(module), function)(*arguments)
 
 
-def _pop(jobs: list[Job]) -> Job | None:
-    try:
-        return jobs.pop()
-    except IndexError:
-        return None
+class Workers:
+    """Processes that call a module's `run(job)`. They import it at once; this one never does."""
+
+    def __init__(self, module: str, count: int) -> None:
+        self._module = module
+        self._processes = [self._start() for _ in range(count)]
+
+    def _start(self) -> ProcessPoolExecutor:
+        process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        process.submit(_call, self._module, "software")
+        return process
+
+    def software(self) -> dict[str, str]:
+        if not self._processes:
+            return {}
+        try:
+            return dict(self._processes[0].submit(_call, self._module, "software").result())
+        except ImportError as error:
+            raise BenchmarkError(f"the peers need PyTorch and NumPy: {error}") from error
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[list[Row]]:
+        """Gives each job's rows as it ends.
+
+        Loading a library takes a turn on the GPU in each process, so only two take the jobs that do
+        not compile. While one has the GPU, the other makes its next example.
+        """
+        compiling = deque(job for job in jobs if job.peers[0] in COMPILING)
+        ready = deque(job for job in jobs if job.peers[0] not in COMPILING)
+        finished: queue.SimpleQueue[list[Row]] = queue.SimpleQueue()
+
+        def serve(index: int) -> None:
+            for waiting in (ready, compiling) if index < 2 else (compiling,):
+                with contextlib.suppress(IndexError):
+                    while True:
+                        finished.put(self._run_one(index, waiting.popleft()))
+
+        with ThreadPoolExecutor(max(len(self._processes), 1)) as threads:
+            try:
+                for index in range(len(self._processes)):
+                    threads.submit(serve, index)
+                for _ in jobs:
+                    yield finished.get()
+            finally:
+                compiling.clear()
+                ready.clear()
+
+    def _run_one(self, index: int, job: Job) -> list[Row]:
+        try:
+            outcome: Outcome = (
+                self._processes[index].submit(_call, self._module, "run", job).result()
+            )
+        except Exception as error:
+            outcome = Outcome(job.failed(f"its worker failed: {error}"), worker_is_sound=False)
+        if not outcome.worker_is_sound:
+            self._processes[index].shutdown()
+            self._processes[index] = self._start()
+            left = tuple(
+                peer for peer in job.peers if all(row.peer != peer for row in outcome.rows)
+            )
+            if left and outcome.rows:
+                return outcome.rows + self._run_one(index, replace(job, peers=left))
+        return outcome.rows
+
+    def close(self) -> None:
+        """Not before all jobs end, since a process that exits keeps the GPU busy for a while."""
+        for process in self._processes:
+            process.shutdown(wait=False, cancel_futures=True)

@@ -1,4 +1,4 @@
-"""Compares the planner's choice with the tuner's best, from the output of `shapejit tune --json`."""
+"""Compares the planner's choice with the tuner's best, from `shapejit tune --json`."""
 
 import argparse
 import json

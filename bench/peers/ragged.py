@@ -56,26 +56,6 @@ def _scatter(reduction: str) -> Formula:
     return Formula("scatter", reduce, prepare)
 
 
-def _padded(reduction: str) -> Formula:
-    """A table with a column for each entry of the longest segment, which compiles to one loop."""
-
-    def prepare(inputs: Inputs) -> tuple[Any, ...]:
-        offsets = _offsets(inputs)
-        counts = offsets.diff()
-        places = offsets[:-1, None] + torch.arange(int(counts.max()), device=offsets.device)
-        last = offsets[1:, None] - 1
-        return _columns(inputs)[torch.minimum(places, last)], counts
-
-    def reduce(x: Tensor, table: Tensor, counts: Tensor) -> Tensor:
-        if reduction in EXTREMES:
-            return x[table].amax(1)  # The padding repeats the last entry.
-        real = torch.arange(table.shape[1], device=x.device) < counts[:, None]
-        y = (x[table] * real[..., None]).sum(1)
-        return y / counts[:, None] if reduction == "mean" else y
-
-    return Formula("padded gather", reduce, prepare)
-
-
 class Ragged(Reduction):
     def __init__(self, case: Case, reduce: str, structure: Inputs) -> None:
         """`structure` holds all but dy."""
@@ -151,11 +131,7 @@ class Ragged(Reduction):
         if peer == "eager":
             return [self._segment_reduce(), self._embedding_bag(), _scatter(self.reduce)]
         if peer == "compile":
-            return (
-                [_padded(self.reduce), _scatter(self.reduce)]
-                if self.reused
-                else [_scatter(self.reduce)]
-            )
+            return [_scatter(self.reduce)]
         if self.extreme:
             raise UnsupportedError("it only sums")
         return [*cusparse.forms(self._matrix, self.inputs, self.reused)]

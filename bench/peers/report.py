@@ -23,6 +23,10 @@ class Standing:
         timed = [row for row in self.rows if row.peer in peers and row.time_us]
         return min(timed, key=lambda row: row.time_us or 0, default=None)
 
+    def winner(self) -> str | None:
+        row = self.best(FASTEST)
+        return row.peer if row else None
+
     def time_us(self, peer: str) -> float | None:
         row = self.best(peer)
         return row.time_us if row else None
@@ -87,7 +91,8 @@ def _name(row: Row | None) -> str:
 
 def summary(found: Sequence[Group]) -> str:
     headings = ["Suite and pass", ">Cases", ">shapejit's share of the roof", ">Fastest peer's",
-                ">Speed over the fastest peer", ">Lowest", ">Cases slower", ">By over 5%"]  # fmt: skip
+                ">Speed over the fastest peer", ">Lowest", ">Cases slower",
+                ">By over 5%"]  # fmt: skip
     rows = []
     for group in found:
         speedups, count = group.speedups(), len(group.cases)
@@ -110,7 +115,7 @@ def _by_peer(found: Sequence[Group]) -> str:
             group.name,
             PEERS[peer],
             str(sum(case.best(peer) is not None for case in group.cases)),
-            str(sum(bool(row := case.best(FASTEST)) and row.peer == peer for case in group.cases)),
+            str(sum(case.winner() == peer for case in group.cases)),
             _mean(group.shares(peer), ".1%"),
             _mean(group.speedups(peer), ".2f"),
         ]

@@ -108,8 +108,10 @@ class _Trial:
         sets = rotating_sets(workload.inputs, self.job.least_bytes) if forms else []
         best_us = math.inf
         for peer, form in forms:
+            if not _gpu_works():
+                break
             with self.recording_failure(peer, form.name):
-                timing = measure(workload, form, sets, give_up_us=max(3 * best_us, 5e3))
+                timing = measure(workload, form, sets, give_up_us=min(max(3 * best_us, 5e3), 50e3))
                 best_us = min(best_us, timing.time_us)
                 row = replace(self.job.blank, peer=peer, form=form.name, timing=timing.kind)
                 self.rows.append(replace(row, time_us=round(timing.time_us, 2)))

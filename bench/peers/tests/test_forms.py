@@ -10,7 +10,7 @@ pytest.importorskip("torch")
 
 import torch
 
-from bench.peers import compiled, method, worker
+from bench.peers import compiled, cusparse, method, worker
 from bench.peers.cases import Programs
 from bench.peers.workload import Formula, UnsupportedError, Workload, WrongResultError
 
@@ -124,7 +124,7 @@ def test_compiling_ahead_leaves_none_for_the_timed_call(
         graphs.append(graph)
         return graph.forward
 
-    monkeypatch.setattr("torch._inductor.compile", record)
+    monkeypatch.setattr("torch._inductor.compile_fx.compile_fx", record)
     workload = prepare(programs, tmp_path, problem, "train")
     formula = workload.forms("compile")[0]
     assert isinstance(formula, Formula)
@@ -139,3 +139,12 @@ def test_the_sets_outgrow_the_cache() -> None:
     l2_bytes = 50 << 20
     assert [method.set_count(size, l2_bytes) for size in (1e9, 100e6, 99e6, 10)] == [2, 3, 4, 1024]
     assert method.set_count(100e6, 128 << 20) == 6
+
+
+def test_a_transposition_keeps_repeats_and_empty_columns() -> None:
+    offsets, columns = torch.tensor([0, 3, 3, 5]).int(), torch.tensor([3, 0, 3, 2, 0]).int()
+    matrix, _ = cusparse.transposition(cusparse.Matrix(offsets, columns, torch.arange(5.0), 5))
+    assert matrix.sizes == (5, 3, 5)
+    assert matrix.offsets.tolist() == [0, 2, 2, 3, 5, 5]
+    assert matrix.columns.tolist() == [0, 2, 2, 0, 0]
+    assert matrix.values.tolist() == [1, 4, 3, 0, 2]
