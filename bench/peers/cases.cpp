@@ -1,7 +1,8 @@
 // Gives the peers a manifest's cases as `shapejit bench` sees them, example inputs included.
 //
 //     peer_cases MANIFEST                 prints each case as a line of JSON
-//     peer_cases MANIFEST INDEX FOLDER    writes that case's inputs as NAME.npy, and prints its sizes
+//     peer_cases MANIFEST INDEX FOLDER    writes that case's inputs as NAME.npy, and prints its
+//     sizes
 
 #include "harness/npy.hpp"
 #include "harness/tuner.hpp"

@@ -1,8 +1,8 @@
 // CUB's segmented reduce behind a C function. cub.py builds it with ELEMENT and REDUCE defined.
 
-#include <cub/device/device_segmented_reduce.cuh>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cub/device/device_segmented_reduce.cuh>
 
 #include <cmath>
 #include <type_traits>
