@@ -102,9 +102,10 @@ def read(path: Path) -> Results:
         raise BenchmarkError(f"{path} is no results file: it must start with {json.dumps(HEADER)}")
     results = Results()
     for number, line in enumerate(lines, start=2):
+        if not line.strip():
+            continue
         try:
-            if line.strip():
-                results.add(_parse(line))
+            results.add(_parse(line))
         except (ValueError, TypeError) as error:
             if number <= len(lines):
                 raise BenchmarkError(f"{path}:{number}: a damaged line: {error}") from error
