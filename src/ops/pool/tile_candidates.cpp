@@ -1,0 +1,84 @@
+#include "ops/pool/planner.hpp"
+#include "ops/pool/stage.hpp"
+#include "ops/pool/tile_effort.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+// The variants of `tile`, with what each asks of the GPU.
+namespace shapejit::ops::pool {
+namespace {
+
+/// The times that each source is read, if a block holds `tiles` tiles along an axis.
+double reread(const Walk& walk, double tiles, std::int64_t extent) {
+  const double advance = tiles * walk.advance;
+  if (advance >= real(extent)) return 1;
+  return std::max(1 + (walk.span - walk.advance) * walk.pitch / advance, 1.0);
+}
+
+double source_share(const Job& job) {
+  const double x = real(input_count(job.geometry)) * real(job.x_side_bytes()) / least_bytes(job);
+  return job.backward ? 1 - x : x;
+}
+
+}  // namespace
+
+void add_tile_candidates(const Job& job, std::vector<Candidate>& candidates) {
+  if (!can_tile(job)) return;
+  const auto choices = [&](int axis) {
+    const Axis& shape = job.geometry.axes[axis];
+    if (!overlaps(shape)) return AxisChoices(job, axis, {1, axis == 0 ? 1 : 2});
+    return shape.stride > 1 ? AxisChoices(job, axis, {1, 2, 4})
+                            : AxisChoices(job, axis, {1, 2, 3, 4, 7});
+  };
+  const std::int64_t widest = job.channel_lanes();
+  // Large windows may fit the registers only with narrower vectors.
+  const std::int64_t narrowest =
+      std::max<std::int64_t>(widest / (tap_count(job.geometry) > 16 ? 4 : 2), 1);
+  const double share = source_share(job);
+  for_each_tile(
+      choices(0), choices(1), choices(2), [&](const TileShape& shape, const Walks& walks) {
+        std::array<double, 3> tiles{};
+        for (int axis = 0; axis < 3; ++axis) {
+          const auto index = static_cast<std::size_t>(axis);
+          tiles[index] = real(tiles_along(walks[index], job.destinations(axis)));
+        }
+        for (std::int64_t lanes = widest; lanes >= narrowest; lanes /= 2) {
+          const Effort effort = effort_of(job, walks, lanes, 1, true, true);
+          if (!is_bounded(job, walks, lanes) || effort.registers > 170) continue;
+          const std::int64_t vectors = job.geometry.inner.count / lanes;
+          const std::int64_t line = std::gcd(vectors, 128 / (lanes * job.element_bytes()));
+          for (const std::int64_t chunk : {vectors, line}) {
+            constexpr std::int64_t threads = 128;
+            const double items =
+                real(plane_count(job.geometry) / lanes) * tiles[0] * tiles[1] * tiles[2];
+            if (items > real(most_blocks) * threads) break;
+            const double across = std::max(real(threads) / real(chunk), 1.0);
+            const double rereads =
+                reread(walks[2], across, job.sources(2)) *
+                reread(walks[1], std::max(across / tiles[2], 1.0), job.sources(1)) *
+                reread(walks[0], 1, job.sources(0));
+            candidates.push_back(
+                {Algorithm::tile,
+                 {lanes, shape[0], shape[1], shape[2], chunk, threads},
+                 {.regime =
+                      chunk * lanes * job.element_bytes() < 32 || lanes * job.element_bytes() < 4
+                          ? Regime::narrow_tile
+                          : Regime::tile,
+                  .blocks = std::ceil(items / threads),
+                  .threads = threads,
+                  .registers = std::clamp(effort.registers, 24.0, 168.0),
+                  .instructions = effort.instructions,
+                  .wavefronts = effort.loads * warp_turns(job, walks, lanes, chunk, true) +
+                                effort.stores * warp_turns(job, walks, lanes, chunk, false),
+                  .traffic = share * rereads + 1 - share,
+                  .code = effort.instructions}});
+            // Cutting pixels costs about 3% in DRAM locality, which only much rereading repays.
+            if (line == vectors || line * lanes * job.element_bytes() < 64 || rereads < 1.6) break;
+          }
+        }
+      });
+}
+
+}  // namespace shapejit::ops::pool

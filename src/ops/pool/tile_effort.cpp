@@ -1,0 +1,108 @@
+#include "ops/pool/tile_effort.hpp"
+
+#include "ops/pool/planner.hpp"
+#include "support/dtype.hpp"
+
+#include <cmath>
+
+namespace shapejit::ops::pool {
+namespace {
+
+/// The instructions that reading, merging and finishing take for a whole vector of lanes.
+struct Prices {
+  double source;
+  double merge;
+  double destination;
+  double state_words;
+};
+
+Prices forward_prices(const Job& job, double lanes) {
+  const bool half = is_float(job.dtype) && job.element_bytes() == 2;
+  const double unpack = job.element_bytes() < 4 ? lanes : 0;
+  const double words = half ? std::ceil(lanes / 2) : lanes;
+  const double encode = job.options.mark_bytes == 8 ? 12 * lanes : 2 * lanes;
+  switch (job.options.fold) {
+    case Fold::largest:
+      return {half ? 0 : unpack, 1.5 * words, half ? 0 : unpack, words};
+    case Fold::winner:
+      return {half ? 0 : unpack, 4.5 * words, 2 * words + encode, 2 * words};
+    case Fold::tally:
+      return {unpack, 10 * lanes, 3 * lanes + encode, 2 * lanes};
+    case Fold::scaled_power:
+      return {unpack + 2 * lanes, 24 * lanes, 60 * lanes, 2 * lanes};
+    case Fold::square_sum:
+      return {unpack, lanes, 9 * lanes, lanes};
+    default:
+      return {unpack, lanes, (half ? 1.5 : 5) * lanes + (job.options.count == Count::fixed ? 0 : 4),
+              lanes};
+  }
+}
+
+Prices backward_prices(const Job& job, double lanes) {
+  const double unpack = job.element_bytes() < 4 ? lanes : 0;
+  const double decode = job.options.mark_bytes == 8 ? 12 * lanes : lanes;
+  switch (job.options.route) {
+    case Route::average:
+      return {unpack + (job.options.count == Count::fixed ? 0 : 4), lanes, unpack / 2, lanes};
+    case Route::by_tap:
+      return {unpack + 2 * decode, 1.8 * lanes, lanes + unpack / 2, 2 * lanes};
+    case Route::norm_one:
+    case Route::norm_two:
+      return {2 * unpack + 4 * lanes, lanes, 1.5 * unpack + 4 * lanes, lanes};
+    case Route::norm_any:
+      return {2 * unpack, 20 * lanes, 1.5 * unpack + 4 * lanes, 2 * lanes};
+    default:
+      return {2 * unpack + 4 * lanes, 4 * lanes, 1.5 * unpack + lanes, 2 * lanes};
+  }
+}
+
+}  // namespace
+
+double tensor_count(const Job& job, bool x_side) {
+  const std::int64_t marks = x_side ? 0 : job.options.mark_bytes;
+  return real(((x_side ? job.x_side_bytes() : job.y_side_bytes()) - marks) / job.element_bytes()) +
+         (marks > 0 ? 1 : 0);
+}
+
+Effort effort_of(const Job& job, const Walks& walks, std::int64_t lanes, double pieces, bool first,
+                 bool last) {
+  const Unrolled size = unrolled(job, walks);
+  const Prices price =
+      job.backward ? backward_prices(job, real(lanes)) : forward_prices(job, real(lanes));
+  double safe = 1;
+  for (const Walk& walk : walks) safe *= std::max(walk.safe_end - walk.safe_begin, 0);
+  const double sources = real(size.sources);
+  const double destinations = real(size.destinations);
+  const double loads = sources * (first ? tensor_count(job, !job.backward) * pieces : 1);
+  const double stores = destinations * (last ? tensor_count(job, job.backward) * pieces : 1);
+  const double source_bytes = real(job.backward ? job.y_side_bytes() : job.x_side_bytes());
+  const double source_words = std::ceil(source_bytes * real(lanes) / 4);
+  const double wide = job.element_bytes() == 8 ? 2 : 1;
+  return {50 + (loads + stores) * (pieces > 1 ? 1.5 : 1) + (sources - safe) * (1 + source_words) +
+              wide * ((first ? sources * price.source : 0) + real(size.merges) * price.merge +
+                      (last ? destinations * price.destination : 0)),
+          loads, stores,
+          20 + 0.5 * sources * source_words + 0.5 * wide * destinations * price.state_words};
+}
+
+double warp_turns(const Job& job, const Walks& walks, std::int64_t lanes, std::int64_t chunk,
+                  bool source) {
+  const bool x_side = source != job.backward;
+  const Geometry& g = job.geometry;
+  const double each = real(lanes * job.element_bytes());
+  const double inner = real(x_side ? g.inner.x_stride : g.inner.y_stride);
+  if (inner > 1) return std::min(32.0, real(chunk) + 32 * each / 128);
+  const Walk& w = walks[2];
+  const double step = w.pitch > 1 ? 1 : (source ? w.advance : w.count);
+  const double stride = real(x_side ? g.axes[2].x_stride : g.axes[2].y_stride);
+  const double spacing = std::max(step * stride * real(job.element_bytes()), real(chunk) * each);
+  // A warp that is wider than a row of tiles reaches into further rows.
+  const double rows = 32 / real(chunk * tiles_along(w, job.destinations(2)));
+  const double turns =
+      global_wavefronts(each, real(chunk) * each, spacing) + (rows > 1 ? std::min(rows, 8.0) : 0);
+  // A store goes through to the L2 by sectors, however little of each it fills.
+  return source ? turns
+                : std::max(turns, std::min(32 * spacing / (real(chunk) * 32), 32 / real(chunk)));
+}
+
+}  // namespace shapejit::ops::pool
