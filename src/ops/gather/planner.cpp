@@ -48,9 +48,11 @@ Shape rows_shape(const Job& job, const Knobs& knobs) {
   // Staging takes shared memory and registers for each entry of a thread, so there are eight at
   // most. With four, short segments of 64-byte rows took 154 us for 135.
   shape.run = std::min(knobs.run, knobs.run * shape.lanes / 8);
-  // A segment that is cut costs a fence and an atomic, so long ones are cut less often.
-  if (job.reduction.typical_length >= shape.groups * shape.run && shape.lanes >= 16)
+  // A segment that is cut costs a fence and an atomic, so long ones are cut less often. With
+  // twice the run, a gather that hits the L2 took 129 us for 141 (f32).
+  if (job.reduction.typical_length >= shape.groups * shape.run && shape.lanes >= 16) {
     shape.run = std::min<std::int64_t>(2 * shape.run, 128);
+  }
   shape.run = std::max(shape.run, ceil_div(128, shape.groups));
   // Fitted to what ptxas needs without spilling. 16 more changed the time by under 1%.
   const std::int64_t registers = 26 + knobs.extra_registers + shape.batch * words +
@@ -73,7 +75,8 @@ Shape flat_shape(const Job& job, const Knobs& knobs) {
     shape.groups /= 2;
   }
   const std::int64_t registers = (shape.pieces == 1 ? 32 : 40) + knobs.extra_registers +
-                                 shape.run * row_bytes / 4 + shape.accumulator_bytes(job) * 3 / 4;
+                                 shape.run * row_bytes / 4 + (shape.run * row_bytes > 96 ? 8 : 0) +
+                                 shape.accumulator_bytes(job) * 3 / 4;
   shape.blocks = blocks_for(registers, shape.threads());
   return shape;
 }
