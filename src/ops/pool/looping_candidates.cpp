@@ -11,14 +11,19 @@
 namespace shapejit::ops::pool {
 namespace {
 
-/// The widest vector that the job allows, then narrower ones that may waste less.
+/// The widest vector that the job allows, and narrower ones where those may waste less.
 std::vector<std::int64_t> lane_choices(const Job& job) {
   if (job.geometry.inner.count > 1) return {job.channel_lanes()};
   const std::int64_t widest = job.aligned_lanes();
   if (widest == 1 || !has_width_lanes(job, widest)) return {1};
-  if (real_taps(job.geometry.axes[2]) >= 8 * widest) return {widest};
-  return widest > 2 ? std::vector<std::int64_t>{widest, widest / 2, 1}
-                    : std::vector<std::int64_t>{widest, 1};
+  const std::int64_t columns = real_taps(job.geometry.axes[2]);
+  if (columns >= 8 * widest) return {widest};
+  std::vector<std::int64_t> choices{1};
+  for (const std::int64_t lanes : {widest, widest / 2}) {
+    // Going forward, a vector over half as wide as the window is mostly masked away.
+    if (lanes > 1 && (job.backward || 2 * lanes <= columns)) choices.push_back(lanes);
+  }
+  return choices;
 }
 
 double tap_price(const Job& job) {

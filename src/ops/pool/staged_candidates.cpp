@@ -25,12 +25,11 @@ double bank_conflicts(const std::array<std::int64_t, 5>& sizes,
     if (address / 4 != previous)
       worst = std::max(worst, ++hits[static_cast<std::size_t>(address / 4 % 32)]);
     previous = address / 4;
-    std::size_t axis = 5;
-    while (axis-- > 0 && ++index[axis] == sizes[axis]) {
-      address -= (sizes[axis] - 1) * steps[axis];
-      index[axis] = 0;
+    std::size_t axis = 4;
+    for (; axis > 0 && index[axis] + 1 == sizes[axis]; --axis) {
+      address -= std::exchange(index[axis], 0) * steps[axis];
     }
-    if (axis > 4) break;
+    if (++index[axis] == sizes[axis]) break;
     address += steps[axis];
   }
   return worst * std::max(real(each) / 4, 1.0);
