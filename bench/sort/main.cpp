@@ -140,7 +140,7 @@ class Race {
   Engine engine_;
   jit::DeviceStream stream_;
   jit::DeviceBuffer workspace_{std::size_t{256} << 20};
-  std::mt19937_64 random_{1};
+  std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed): the same data each run
   bool agreed_ = true;
 };
 

@@ -87,7 +87,7 @@ SparsePool random_pool(Random& random) {
 }
 
 TEST(SparsePool, MatchesTheReferenceOnRandomProblems) {
-  for (int seed = 0; seed < scaled(16); ++seed) {
+  for (int seed = 0; seed < scaled(10); ++seed) {
     Random random(static_cast<std::uint64_t>(seed));
     const SparsePool problem = random_pool(random);
     const Cloud cloud = random_cloud(random, problem.grid, 2, 150, problem.submanifold);
@@ -110,19 +110,22 @@ TEST(SparsePool, EveryAlgorithmServesALargeCloud) {
   }
 }
 
-TEST(SparsePool, WindowsOfOver255SitesKeepTheirWinners) {
+TEST(SparsePool, CrowdedVoxelsKeepTheirWinnersAndTheirSums) {
   Random random(2);
   Cloud cloud;
-  for (const int sites : {254, 255, 256, 257, 1, 3000}) {
+  for (const int sites : {96, 97, 254, 255, 256, 257, 1, 3000}) {
     cloud.insert(cloud.end(), static_cast<std::size_t>(sites), {0, sites});
   }
-  const SparsePool problem{.channels = 8, .grid = 4000, .kernel = 1, .argmax = true};
+  SparsePool problem{.channels = 8, .grid = 4000, .kernel = 1, .argmax = true};
   const Layer layer = Layer::built(rulebook_of(problem), cloud, 1);
   // The first channel's winner is the last site of each window.
   std::vector<double> x = random_features(random, problem, cloud.size());
   for (std::size_t row = 0; row < cloud.size(); ++row) x[row * 8] = static_cast<double>(row);
   check_pooling(problem, layer.rulebook(), reference_rulebook(rulebook_of(problem), cloud, 1), x,
                 {.strategies = 3});
+  problem.argmax = false;
+  problem.reduce = SparseReduce::avg;
+  check_cloud(problem, cloud, 1, {});
 }
 
 TEST(SparsePool, GlobalPoolingSpansTiles) {

@@ -58,6 +58,7 @@ TEST(SparseProblem, ImpossibleFeaturesNameTheirField) {
       {{.channels = longest}, "channels"},
       {{.channels = 4, .spconv = SpconvLayout::pair_fwd}, "spconv"},
       {{.channels = 4, .dtype = DType::i32}, "dtype"},
+      {{.reduce = SparseReduce{7}, .channels = 4}, "reduce"},
       {{.channels = 4, .alignment = 12}, "alignment"},
       {{.reduce = SparseReduce::avg, .channels = 4, .floor_at_zero = true}, "floor_at_zero"},
       {{.reduce = SparseReduce::sum, .channels = 4, .argmax = true}, "argmax"}};

@@ -35,6 +35,10 @@ struct Reduction {
   bool empty_identity = false;  ///< No value gives -inf, +inf or NaN for max, min or mean, not 0.
   bool accumulate = false;      ///< Backward only.
   std::int64_t typical_length = 0;  ///< A hint; 0 for none.
+  std::int64_t typical_uses = 0;    ///< The same for the entries that name one row.
+  /// The offsets, indices and links are i32 arrays that the library itself built, and every
+  /// entry has a row. Kernels may then follow them unchecked.
+  bool trusted = false;
 };
 
 /// The capacities of one launch, each below 2^31.

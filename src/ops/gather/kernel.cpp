@@ -21,7 +21,8 @@ struct Source {
 constexpr Source sources[] = {{"gather/rows.cuh", "reduce_rows", "Rows"},
                               {"gather/flat.cuh", "reduce_flat", "Flat"},
                               {"gather/spread.cuh", "spread_rows", "Spread"},
-                              {"gather/spread.cuh", "spread_rows", "Packed"}};
+                              {"gather/spread.cuh", "spread_rows", "Packed"},
+                              {"gather/brief.cuh", "reduce_brief", "Brief"}};
 constexpr std::string_view reduce_names[] = {"sum", "mean", "sqrt_n", "max", "min"};
 constexpr std::string_view mark_names[] = {"none", "entry32", "entry64", "rank"};
 constexpr std::string_view term_names[] = {"row", "tie", "every", "marked", "equal", "divided"};
@@ -151,6 +152,19 @@ void Kernel::launch(const jit::Queue& queue, device::GatherParams params, void* 
   if (csr.segments.capacity == 0 && (!job_.spreads() || csr.entries == 0)) return;
 
   const Variant& variant = is_aligned(params) ? chosen_ : general_;
+  params.width = static_cast<device::u32>(job_.reduction.width);
+  params.x_stride = job_.reduction.x_stride;
+  params.out_stride = job_.out_stride();
+  params.empty = empty_value(job_.reduction);
+
+  if (const Shape& brief = variant.shape; brief.algorithm == Algorithm::brief) {
+    const std::int64_t blocks =
+        std::min(ceil_div(csr.segments.capacity, brief.groups), variant.wave);
+    queue.launch(variant.kernel, jit::linear_launch(blocks * variant.slabs, brief.threads()),
+                 params);
+    return;
+  }
+
   TileSize size = variant.size;
   if (variant.shape.algorithm == Algorithm::rows) {
     size.items = fitted_items(std::int64_t{csr.entries} + csr.segments.capacity, size.items,
@@ -159,11 +173,6 @@ void Kernel::launch(const jit::Queue& queue, device::GatherParams params, void* 
   }
   params.tiling =
       partition_.launch(queue, csr, size, workspace, transposed ? nullptr : params.status);
-  params.width = static_cast<device::u32>(job_.reduction.width);
-  params.x_stride = job_.reduction.x_stride;
-  params.out_stride = job_.out_stride();
-  params.empty = empty_value(job_.reduction);
-
   std::int64_t tiles = params.tiling.tiles;
   if (variant.shape.algorithm == Algorithm::flat) {
     params.rounds =

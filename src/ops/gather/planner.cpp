@@ -1,5 +1,6 @@
 #include "ops/gather/planner.hpp"
 
+#include "ops/gather/brief.hpp"
 #include "support/arithmetic.hpp"
 
 #include <algorithm>
@@ -123,6 +124,11 @@ std::vector<Shape> plan_shapes(const Job& job, std::size_t limit) {
   };
   const auto wide = job.spreads() ? spread_shape : rows_shape;
   const auto narrow = job.spreads() ? packed_shape : flat_shape;
+  if (const std::vector<Shape> brief = brief_shapes(job); !brief.empty()) {
+    if (brief_leads(job)) offer(brief.front());
+    offer(wide(job, {}));
+    for (const Shape& shape : brief) offer(shape);
+  }
   for (const Knobs& knobs : variations) {
     if (shapes.size() == limit) break;
     if (is_flat(job)) offer(narrow(job, knobs));

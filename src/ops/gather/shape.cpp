@@ -10,7 +10,7 @@ namespace {
 
 using Algorithm = Shape::Algorithm;
 
-constexpr std::string_view algorithm_names[] = {"rows", "flat", "spread", "packed"};
+constexpr std::string_view algorithm_names[] = {"rows", "flat", "spread", "packed", "brief"};
 constexpr std::int64_t static_shared_limit = std::int64_t{48} * 1024;
 
 /// With the levels above it, a group's chain of additions must stay under 256 to keep the error
@@ -25,6 +25,10 @@ constexpr std::int64_t paying_items = 512;
 
 bool is_narrow(Algorithm algorithm) {
   return algorithm == Algorithm::flat || algorithm == Algorithm::packed;
+}
+
+bool has_batch(Algorithm algorithm) {
+  return algorithm == Algorithm::rows || algorithm == Algorithm::brief;
 }
 
 std::int64_t shared_bytes(const Shape& shape, const Job& job) {
@@ -69,8 +73,10 @@ Shape Shape::of(const jit::Strategy& strategy, const Job& job) {
     shape.lanes = strategy.get("lanes", 1, 256);
   }
   shape.groups = strategy.get("groups", 1, 512);
-  shape.run = strategy.get("run", 1, shape.algorithm == Algorithm::rows ? longest_run : 32);
-  if (shape.algorithm == Algorithm::rows) {
+  if (shape.algorithm != Algorithm::brief) {
+    shape.run = strategy.get("run", 1, shape.algorithm == Algorithm::rows ? longest_run : 32);
+  }
+  if (has_batch(shape.algorithm)) {
     shape.batch = strategy.get("batch", 1, 16);
   } else {
     shape.rounds = strategy.get("rounds", 1, 16);
@@ -87,8 +93,8 @@ jit::Strategy Shape::strategy() const {
   if (!is_narrow(algorithm))
     parameters = {{"vector", vector}, {"pieces", pieces}, {"lanes", lanes}};
   parameters.emplace_back("groups", groups);
-  parameters.emplace_back("run", run);
-  if (algorithm == Algorithm::rows) {
+  if (algorithm != Algorithm::brief) parameters.emplace_back("run", run);
+  if (has_batch(algorithm)) {
     parameters.emplace_back("batch", batch);
   } else {
     parameters.emplace_back("rounds", rounds);
@@ -108,6 +114,10 @@ std::string_view Shape::misfit(const Job& job) const {
     return "the rows are not aligned to its vectors";
   } else if (vector * pieces > 16) {
     return "a lane holds too many elements";
+  }
+  if (algorithm == Algorithm::brief) {
+    if (!job.reduction.trusted) return "it does not check offsets and indices";
+    return threads() > 512 || groups > longest_run ? "its blocks are too large" : "";
   }
   if (threads() > 512 || items(job) < 16) return "its blocks are too large or its tiles too small";
   if (shared_bytes(*this, job) > static_shared_limit) return "it needs too much shared memory";

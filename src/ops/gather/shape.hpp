@@ -13,6 +13,7 @@ struct Shape {
     flat,    ///< gather/flat.cuh
     spread,  ///< gather/spread.cuh
     packed,  ///< The same, for narrow rows.
+    brief,   ///< gather/brief.cuh
   };
 
   Algorithm algorithm = Algorithm::rows;
@@ -22,7 +23,7 @@ struct Shape {
   std::int64_t lanes = 1;
   std::int64_t groups = 1;
   std::int64_t run = 1;    ///< The entries that a group takes at a time.
-  std::int64_t batch = 1;  ///< `rows`: the rows in flight.
+  std::int64_t batch = 1;  ///< `rows`, `brief`: the rows in flight.
   std::int64_t rounds =
       1;  ///< `flat`: the most tiles for a block. `spread`, `packed`: runs for each group.
   std::int64_t blocks = 1;  ///< How many must fit a multiprocessor, which limits registers.

@@ -40,7 +40,15 @@ class SparseOp final : public Op {
     SparsePool& pool = backward.forward;
     const Problem rulebook =
         pool.spconv ? Problem(SpconvRulebook{pool.spconv}) : Problem(rulebook_of(pool));
-    if (item.pass == "rulebook") return {{rulebook}};
+    if (item.pass == "rulebook") {
+      // A rulebook's lists are private, so `bench` checks them by what pooling makes of them.
+      pool.reduce = SparseReduce::max;
+      pool.channels = 1;
+      pool.dtype = DType::f32;
+      pool.ties = Ties::first;
+      pool.argmax = true;
+      return {{rulebook}, {pool, Step::Role::example}, {Entry{pool}, Step::Role::example}};
+    }
 
     const Step setup{rulebook, Step::Role::setup};
     if (item.pass == "forward") return {setup, {pool}};

@@ -1,5 +1,6 @@
 #include "jit/problem_kind.hpp"
 #include "ops/arguments.hpp"
+#include "ops/check_choices.hpp"
 #include "ops/choices.hpp"
 #include "ops/gather/gather.hpp"
 #include "ops/sparse/fields.hpp"
@@ -122,7 +123,10 @@ class PoolKind final : public detail::ProblemKindOf<P> {
  public:
   constexpr explicit PoolKind(std::string_view pass) : detail::ProblemKindOf<P>(op_name, pass) {}
 
-  void validate(const Problem& problem) const override { reduction_of(this->unwrap(problem)); }
+  void validate(const Problem& problem) const override {
+    check_choices(op_name, detail::ProblemAccess::fields(problem));
+    reduction_of(this->unwrap(problem));
+  }
 
   [[nodiscard]] std::vector<jit::Strategy> strategies(const Problem& problem,
                                                       const Target& /*target*/,

@@ -36,30 +36,41 @@ void check_features(const SparsePool& problem) {
   }
 }
 
-/// The sites in a window. A cloud is a surface, which fills one dimension fewer than the window
-/// has, and about a third of that. A window centred on a site holds twice as many. A lidar scan
-/// has 1.9 for k2 s2, 3.1 for k3 s2 and 6.3 for a submanifold k3.
-std::int64_t typical_length(const SparsePool& problem) {
+struct Typical {
+  std::int64_t sites;    ///< In a window.
+  std::int64_t windows;  ///< That hold a site.
+};
+
+/// A cloud is a surface, which fills one dimension fewer than a window has, and about a third of
+/// that; a window centred on a site holds twice as many. A lidar scan has 1.9 sites a window for
+/// k2 s2, 3.1 for k3 s2 and 6.3 for a submanifold k3. A large window may be full, though.
+Typical typical_of(const SparsePool& problem) {
   if (problem.spconv) {
     if (rulebook_of(problem) != SparseRulebook{}) {
       reject_field(op_name, "spconv", "cannot go with a grid or a window; its tables have both");
     }
-    return 4;
+    return {4, 4};
   }
   const Window window = resolve_window(rulebook_of(problem));
-  constexpr double whole_scan = 100000;
-  if (window.global) return static_cast<std::int64_t>(whole_scan);
+  const auto hint = [](double count) { return std::llround(std::clamp(count, 1.0, 1e5)); };
+  if (window.global) return {hint(HUGE_VAL), 1};
   double taps = 1;
-  for (const device::SparseAxis& axis : window.geometry.axes) taps *= axis.tap_orders();
+  double windows = 1;
+  for (const device::SparseAxis& axis : window.geometry.axes) {
+    taps *= axis.tap_orders();
+    windows *= std::min<double>(static_cast<double>(axis.kernel) / axis.stride, axis.fanout);
+  }
   const double rank = std::max(window.geometry.rank, 2);
-  const double sites = std::pow(taps, (rank - 1) / rank) / (window.submanifold ? 1.5 : 3);
-  return std::llround(std::clamp(sites, 2.0, whole_scan));
+  const double surface = std::pow(taps, (rank - 1) / rank) / (window.submanifold ? 1.5 : 3);
+  const double sites = std::max({surface, taps / 9, 2.0});
+  return {hint(sites), hint(window.submanifold ? sites : windows)};
 }
 
 }  // namespace
 
 gather::Reduction reduction_of(const SparsePool& problem) {
   check_features(problem);
+  const Typical typical = typical_of(problem);
   gather::Reduction reduction{
       .reduce = problem.reduce == SparseReduce::avg ? device::Reduce::mean : device::Reduce::sum,
       .width = problem.channels,
@@ -68,7 +79,9 @@ gather::Reduction reduction_of(const SparsePool& problem) {
       .dtype = problem.dtype,
       .out_dtype = problem.dtype,
       .alignment = problem.alignment,
-      .typical_length = typical_length(problem)};
+      .typical_length = typical.sites,
+      .typical_uses = typical.windows,
+      .trusted = true};
   if (problem.reduce != SparseReduce::max) return reduction;
   reduction.reduce = device::Reduce::max;
   reduction.nan = problem.nan;

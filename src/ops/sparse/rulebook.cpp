@@ -1,6 +1,7 @@
 #include "jit/device.hpp"
 #include "jit/engine_access.hpp"
 #include "jit/problem_kind.hpp"
+#include "ops/check_choices.hpp"
 #include "ops/sparse/builders.hpp"
 #include "ops/sparse/fields.hpp"
 #include "ops/sparse/memory.hpp"
@@ -46,6 +47,7 @@ class SpconvKind final : public detail::ProblemKindOf<SpconvRulebook> {
   constexpr SpconvKind() : ProblemKindOf(op_name, "rulebook") {}
 
   void validate(const Problem& problem) const override {
+    check_choices(op_name, detail::ProblemAccess::fields(problem));
     if (!unwrap(problem).spconv) {
       reject_field(op_name, "spconv", "is missing; name the layout of the table");
     }

@@ -236,6 +236,16 @@ SHAPEJIT_DEVICE void wait_for_copies() {
 #endif
 }
 
+/// The same address, which the compiler then keeps in registers instead of folding its parts into
+/// every address that is derived from it.
+template <class T>
+SHAPEJIT_DEVICE T* opaque(T* address) {
+#if SHAPEJIT_SM
+  asm("" : "+l"(address));
+#endif
+  return address;
+}
+
 /// Asks for the line at `global` to be brought into the L2.
 SHAPEJIT_DEVICE void prefetch([[maybe_unused]] const void* global) {
 #if SHAPEJIT_SM

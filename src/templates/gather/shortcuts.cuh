@@ -1,0 +1,179 @@
+#pragma once
+
+// Maxima of short segments, and their gradients, in the words that they were read in: halves stay
+// in pairs. An entry that is absent leaves its slot as it was, and `add` is called for it all
+// the same. The cases whose rules cost more are only noticed here: `finish` then
+// writes nothing and returns false, and the segment is left to Accumulator.
+
+#include "gather/columns.cuh"
+
+namespace shapejit::device {
+
+/// One lane's columns of a table whose width is a constant.
+template <class T, class Config, i64 Stride>
+class LaneTable {
+ public:
+  SHAPEJIT_DEVICE LaneTable(const void* table, const Columns<Config>& columns)
+      : columns_(columns), first_(opaque(static_cast<const T*>(table) + columns.column(0))) {}
+
+  /// Leaves `to` as it is if `row` is negative.
+  SHAPEJIT_DEVICE void load(Fragment<T, Config>& to, i32 row) const {
+    if (row < 0) return;
+    const T* const from = first_ + static_cast<u32>(row) * u64{Stride};
+#pragma unroll
+    for (int piece = 0; piece < Config::pieces; ++piece) {
+      if (!columns_.has(piece * Config::vector)) continue;
+      to.pieces[piece] =
+          load_constant<Config::vector>(from + piece * Config::lanes * Config::vector);
+    }
+  }
+
+ private:
+  Columns<Config> columns_;
+  const T* first_;
+};
+
+/// Gives up on a maximum that is NaN or -inf.
+template <class Config>
+class Maxima {
+  using Value = typename Config::Value;
+  using Piece = Vector<Value, Config::vector>;
+  using Word = typename Piece::Word;
+  static constexpr bool paired = is_half<Value>;
+  static constexpr bool marked = Config::marks == Marks::rank;
+  static constexpr int words = Config::pieces * Piece::word_count;
+  static constexpr u32 each_half = paired ? 0x10001 : 1;
+
+ public:
+  static constexpr bool applies = Config::term == Term::row && Config::reduce == Reduce::max &&
+                                  !Config::floor_at_zero && (!paired || Config::vector > 1);
+
+  using Slot = Fragment<Value, Config>;
+
+  struct Source {
+    SHAPEJIT_DEVICE Source(const GatherParams& params, const Columns<Config>& columns)
+        : x(params.x, columns) {}
+    SHAPEJIT_DEVICE void load(Slot& slot, Link entry) const { x.load(slot, entry.segment); }
+
+    LaneTable<Value, Config, Config::x_stride> x;
+  };
+
+  static SHAPEJIT_DEVICE Slot idle() {
+    Slot slot;
+#pragma unroll
+    for (Piece& piece : slot.pieces) piece = Piece::filled(lowest<Value>());
+    return slot;
+  }
+
+  /// `rank` is below `rank_limit`.
+  SHAPEJIT_DEVICE void add(u32 rank, Link /*entry*/, const Slot& row) {
+#pragma unroll
+    for (int word = 0; word < words; ++word) {
+      Word& best = best_.pieces[word / Piece::word_count].words[word % Piece::word_count];
+      const Word value = row.pieces[word / Piece::word_count].words[word % Piece::word_count];
+      if constexpr (paired) {
+        const u32 larger = pair_maximum<Config::keep_nan, Value>(best, value);
+        const u32 kept = marked ? pair_equal<Value>(larger, best) : 0;
+        ranks_[word] = (ranks_[word] & kept) | (rank * each_half & ~kept);
+        best = larger;
+      } else {
+        ranks_[word] = value > best ? rank : ranks_[word];
+        best = maximum<Config::keep_nan>(best, value);
+      }
+    }
+  }
+
+  SHAPEJIT_DEVICE bool finish(const GatherParams& params, const Columns<Config>& columns,
+                              i32 segment) const {
+    if (!is_ordinary()) return false;
+    if constexpr (marked) {
+      columns.template store_row<u8>(params.argmax, segment, columns.width(), [&](int element) {
+        return ranks_[element / Piece::per_word] >> 16 * (element % Piece::per_word);
+      });
+      if (params.out == nullptr) return true;
+    }
+    columns.template store_row<Value>(params.out, segment, columns.out_stride(), [&](int element) {
+      return best_.pieces[element / Config::vector].raw(element % Config::vector);
+    });
+    return true;
+  }
+
+ private:
+  [[nodiscard]] SHAPEJIT_DEVICE bool is_ordinary() const {
+    Word least = best_.pieces[0].words[0];
+#pragma unroll
+    for (int word = 1; word < words; ++word) {
+      const Word value = best_.pieces[word / Piece::word_count].words[word % Piece::word_count];
+      if constexpr (paired) {
+        least = pair_minimum<true, Value>(least, value);
+      } else {
+        least = minimum<true>(least, value);
+      }
+    }
+    if constexpr (paired) {
+      return (from_pair<Value>(least, 0) > lowest<f32>()) &
+             (from_pair<Value>(least, 1) > lowest<f32>());
+    } else {
+      return least > lowest<Value>();
+    }
+  }
+
+  Slot best_ = idle();
+  u32 ranks_[words] = {};
+};
+
+/// The gradient of a maximum, by its argmax. Gives up on a rank that a byte does not hold.
+template <class Config>
+class Winnings {
+  using Value = typename Config::Value;
+  using Real = Compute<Value>;
+  static constexpr int elements = Columns<Config>::elements;
+
+ public:
+  static constexpr bool applies = Config::term == Term::marked;
+
+  struct Slot {
+    Fragment<Value, Config> dy;
+    Fragment<u8, Config> marks;
+  };
+
+  struct Source {
+    SHAPEJIT_DEVICE Source(const GatherParams& params, const Columns<Config>& columns)
+        : dy(params.dy, columns), marks(params.argmax, columns) {}
+    SHAPEJIT_DEVICE void load(Slot& slot, Link entry) const {
+      dy.load(slot.dy, entry.segment);
+      marks.load(slot.marks, entry.segment);
+    }
+
+    LaneTable<Value, Config, Config::width> dy;
+    LaneTable<u8, Config, Config::width> marks;
+  };
+
+  static SHAPEJIT_DEVICE Slot idle() { return {}; }
+
+  SHAPEJIT_DEVICE void add(u32 /*place*/, Link entry, const Slot& slot) {
+    if (entry.segment < 0) return;
+    highest_rank_ = greater(highest_rank_, entry.rank);
+    const u32 ranks = entry.rank * 0x01010101U;
+#pragma unroll
+    for (int element = 0; element < elements; ++element) {
+      const int index = element % Config::vector;
+      const u32 marks = slot.marks.pieces[element / Config::vector].words[index / 4];
+      if (((marks ^ ranks) & 0xffU << 8 * (index % 4)) == 0) sums_[element] += slot.dy[element];
+    }
+  }
+
+  SHAPEJIT_DEVICE bool finish(const GatherParams& params, const Columns<Config>& columns,
+                              i32 segment) const {
+    if (highest_rank_ >= rank_limit) return false;
+    columns.template store_row<Value, Config::accumulate>(
+        params.out, segment, columns.out_stride(), [&](int element) { return sums_[element]; });
+    return true;
+  }
+
+ private:
+  Real sums_[elements] = {};
+  i32 highest_rank_ = 0;
+};
+
+}  // namespace shapejit::device
