@@ -5,9 +5,12 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
 endif()
 
 set(src ${PROJECT_SOURCE_DIR}/src)
-file(GLOB shared_state CONFIGURE_DEPENDS ${src}/cache/*.cpp ${src}/jit/*.cpp ${src}/support/log.cpp)
+file(GLOB shared_state CONFIGURE_DEPENDS ${src}/cache/*.cpp ${src}/deploy/*.cpp ${src}/jit/*.cpp
+     ${src}/support/log.cpp)
 add_executable(threads_tests ${shared_state}
-               ../cache/disk_store_test.cpp ../engine/ramp.cpp ../engine/threads_test.cpp)
+               ../cache/disk_store_test.cpp ../engine/ramp.cpp ../engine/threads_test.cpp
+               ../deploy/precompile_test.cpp ../deploy/record_test.cpp ../deploy/site.cpp)
+add_dependencies(threads_tests shapejit_command)
 target_compile_definitions(threads_tests PRIVATE
   $<TARGET_PROPERTY:shapejit_private,COMPILE_DEFINITIONS>)
 target_include_directories(threads_tests SYSTEM PRIVATE
