@@ -43,6 +43,17 @@ def test_options_of_a_bag(options):
     assert_close(*results)
 
 
+@pytest.mark.parametrize("last", [[], [4]])
+def test_the_first_bag_starts_at_zero(last):
+    def bags(first):
+        offsets = tensor([first, 3, *last])
+        return sj.embedding_bag(
+            tensor([3, 1, 4, 0]), table(), offsets, include_last_offset=bool(last)
+        )
+
+    assert_close(bags(2), bags(0))
+
+
 def test_a_frozen_table_gives_gradients_to_its_weights():
     weights = tensor([[1.0, 2.0]]).requires_grad_()
     y = sj.embedding_bag(tensor([[0, 1]]), table().detach(), mode="sum", per_sample_weights=weights)

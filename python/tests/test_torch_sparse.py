@@ -92,6 +92,10 @@ def test_bad_clouds_raise():
         sj.check_faults()
     with pytest.raises(InputError, match=r"x has shape \(5, 4\); it must be \(30, 4\)"):
         sj.sparse_pool(features[:5], rulebook)
+    with pytest.raises(InputError, match="reduce is 'MAX'"):
+        sj.sparse_pool(features, rulebook, "MAX")
+    with pytest.raises(InputError, match="ties is 'First'"):
+        sj.sparse_pool(features, rulebook, ties="First")
     coordinates[3, 1] += 2**32
     with pytest.raises(InputError, match="Rulebook: the coordinate at position 3"):
         sj.Rulebook(coordinates, GRID, 3, 2, 1, batches=2)

@@ -1,7 +1,9 @@
 """The shared engine, and launches on tensors."""
 
+import atexit
 import functools
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -33,7 +35,18 @@ def engine() -> Engine:
     with _engine_lock:
         if _engine is None:
             _engine = Engine()
+            atexit.register(_let_autograd_finish)
         return _engine
+
+
+def _let_autograd_finish() -> None:
+    """Keeps a program that ends just after a backward pass from aborting.
+
+    Autograd's GPU thread drops the pass's Python objects after it has woken the caller, and needs
+    the GIL for that. Python kills a thread that asks once it is shutting down, which inside a C++
+    destructor aborts the process. PyTorch offers no way to wait for that thread.
+    """
+    time.sleep(0.05)
 
 
 def prepare(problem: Problem, device: int, launcher_of: Callable[[_core.Plan], Any]) -> Launch:

@@ -48,9 +48,9 @@ def _all_offsets(input: Tensor, offsets: Tensor | None, include_last_offset: boo
         end, step = input.numel() + 1, input.shape[1]
         return torch.arange(0, end, step, dtype=input.dtype, device=input.device)
     offsets = offsets.to(torch.promote_types(offsets.dtype, input.dtype))
-    if include_last_offset:
-        return offsets
-    return torch.cat((offsets, offsets.new_full((1,), input.numel())))
+    last = [] if include_last_offset else [offsets.new_full((1,), input.numel())]
+    # On a GPU, PyTorch starts the first bag at 0 whatever its offset says.
+    return torch.cat((torch.zeros_like(offsets[:1]), offsets[1:], *last))
 
 
 def embedding_bag(

@@ -87,6 +87,11 @@ def sparse_pool(
 ) -> Tensor:
     """Pools a row of features for each site to a row for each of `rulebook.coordinates`."""
     _check_rows("sparse_pool", "features", features)
+    # The library reads other spellings too, which the choice of what to save would not.
+    if reduce not in ("max", "avg", "sum"):
+        raise bad_argument("sparse_pool", "reduce", f"is {reduce!r}; it must be max, avg or sum")
+    if ties not in ("first", "all", "split"):
+        raise bad_argument("sparse_pool", "ties", f"is {ties!r}; it must be first, all or split")
     argmax = reduce == "max" and ties == "first" and needs_gradient(features)
     reduction = Reduction(reduce, nan, ties, floor_at_zero, argmax)
     return _sparse_ops.pool(features, *rulebook._arguments, *reduction)[0]
