@@ -83,8 +83,9 @@ TEST_F(SparseCommand, RunsOnNoSites) {
 }
 
 TEST_F(SparseCommand, RunsOnSpconvsTables) {
+  // What lies past a tap's count of pairs means nothing.
   save("indice_pairs", DType::i32, {2, 2, 4},
-       {0, 1, -1, -1, 3, 2, -1, -1, 1, 0, -1, -1, 1, 2, -1, -1});
+       {0, 1, -1, 77, 3, 2, -1, -1, 1, 0, -1, -1, 1, 2, 99, -1});
   save("indice_pair_num", DType::i32, {2}, {2, 2});
   const ProcessResult result =
       run(R"("channels": 1, "spconv": "indice_pairs_2kn", "floor_at_zero": true)",

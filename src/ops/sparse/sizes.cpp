@@ -143,10 +143,17 @@ Sizes table_sizes(SpconvLayout layout, const HostArrays& inputs, const Sizes& gi
 
   // The largest site and output that the table names, plus one.
   std::int64_t counts[2] = {0, paired ? 0 : columns};
-  const std::int64_t side_stride = layout == SpconvLayout::indice_pairs_k2n ? 1 : taps;
+  const std::vector<int> used =
+      paired ? integers_of(pair_counts_name, input_of(inputs, pair_counts_name, 1))
+             : std::vector<int>{};
+  const bool interleaved = layout == SpconvLayout::indice_pairs_k2n;
   std::int64_t position = 0;
   for (const int value : integers_of(name, table)) {
-    std::int64_t& count = counts[position++ / (side_stride * columns) % 2];
+    const std::int64_t row = position / columns;
+    const std::int64_t column = position++ % columns;
+    const auto tap = static_cast<std::size_t>(interleaved ? row / 2 : row % taps);
+    if (paired && (tap >= used.size() || column >= used[tap])) continue;
+    std::int64_t& count = counts[(interleaved ? row : row / taps) % 2];
     count = std::max(count, std::int64_t{value} + 1);
   }
   return {{"sites", given_or(given, "sites", rows_or(inputs, {"x", "dx"}, counts[0]))},
