@@ -183,7 +183,9 @@ SHAPEJIT_DEVICE f32 unit_power(f32 base, f32 exponent) {
 }
 
 // Inlined into each merge of a tile, this would take seconds to compile.
-inline __device__ __noinline__ f64 unit_power(f64 base, f64 exponent) { return pow(base, exponent); }
+inline __device__ __noinline__ f64 unit_power(f64 base, f64 exponent) {
+  return pow(base, exponent);
+}
 
 /// 1 / value within one unit in the last place, for a magnitude from 2^-100 to 2^100.
 SHAPEJIT_DEVICE f32 reciprocal(f32 value) {
