@@ -148,7 +148,7 @@ std::vector<ops::Tensor> find_outputs(const harness::Workload& workload, const A
   for (const auto& [name, path] : paths) {
     if (std::ranges::count(names, name) == 0) {
       reject_argument("run", "--out", "names {}, but this problem writes {}", name,
-                      listed(names, "and"));
+                      names.empty() ? "nothing that a file can hold" : listed(names, "and"));
     }
     std::error_code unresolved;
     const auto file =

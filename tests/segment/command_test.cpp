@@ -61,6 +61,26 @@ TEST_F(Command, TrainsAndKeepsOnlyTheRowsOfASparseGradient) {
   EXPECT_THAT(load("dweights.npy"), ElementsAre(80, 20, 800));
 }
 
+TEST_F(Command, CountsRowsFromTheLargestIndexUnlessTold) {
+  save("offsets", DType::i32, {2}, {0, 2});
+  save("indices", DType::i32, {2}, {1, 3});
+  save("dy", DType::f32, {1, 1}, {5});
+  const std::string fields = R"("gather": true, "padding_index": 3, "pass": "backward")";
+  ASSERT_EQ(call("run", fields, {"--out", "dx=dx.npy"}).exit_code, 0);
+  EXPECT_THAT(load("dx.npy"), ElementsAre(0, 5, 0, 0));
+  ASSERT_EQ(call("run", fields, {"--out", "dx=dx.npy", "--size", "rows=2"}).exit_code, 0);
+  EXPECT_THAT(load("dx.npy"), ElementsAre(0, 5));
+}
+
+TEST_F(Command, SaysThatATranspositionCannotBeSaved) {
+  save("offsets", DType::i32, {2}, {0, 1});
+  save("indices", DType::i32, {1}, {0});
+  const ProcessResult result =
+      call("run", R"("gather": true, "pass": "transpose")", {"--out", "transposed=t.npy"});
+  EXPECT_EQ(result.exit_code, 2);
+  EXPECT_THAT(result.err, HasSubstr("this problem writes nothing that a file can hold"));
+}
+
 TEST_F(Command, CountsSegmentsFromTheLargestIdUnlessTold) {
   save("x", DType::f32, {3, 1}, {1, 2, 4});
   save("segment_ids", DType::i32, {3}, {2, 0, 2});
