@@ -8,12 +8,15 @@
 
 namespace shapejit::ops {
 
-/// Refuses an enum field that names none of its values: in C++ it can hold any number.
-inline void check_choices(std::string_view op, const std::vector<jit::Field>& fields) {
+/// Refuses an enum field that names none of its values: in C++ it can hold any number. Only the
+/// fields named in `optional` may be unset.
+inline void check_choices(std::string_view op, const std::vector<jit::Field>& fields,
+                          std::initializer_list<std::string_view> optional) {
   for (const jit::Field& field : fields) {
     const auto* choice = std::get_if<jit::ChoiceRef>(&field.ref);
-    const int value = choice == nullptr ? jit::ChoiceRef::unset : choice->get(choice->target);
-    if (value == jit::ChoiceRef::unset) continue;
+    if (choice == nullptr) continue;
+    const int value = choice->get(choice->target);
+    if (value == jit::ChoiceRef::unset && std::ranges::count(optional, field.name) > 0) continue;
     if (std::ranges::find(choice->choices, value, &jit::Choice::value) == choice->choices.end()) {
       reject_field(op, field.name, "is {}, which names none of its values", value);
     }

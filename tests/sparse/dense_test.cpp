@@ -43,6 +43,7 @@ class Grid {
   [[nodiscard]] std::vector<double> gather(const DeviceValues& tensor) const {
     const std::vector<double> dense = tensor.download();
     std::vector<double> rows;
+    rows.reserve(elements());
     for (const std::size_t place : places_) rows.push_back(dense[place]);
     return rows;
   }

@@ -62,6 +62,9 @@ TEST(SparsePool, IgnoringEveryNanLeavesMinusInfinity) {
   const SparsePool problem{.channels = 1, .grid = 4, .kernel = 2, .nan = Nan::ignore};
   EXPECT_EQ(pooled(problem, {{0, 0}, {0, 2}, {0, 3}}, {NAN, NAN, -4}),
             (std::vector<double>{-INFINITY, -4}));
+  const SparsePool global{.channels = 1, .grid = 4, .global = true, .nan = Nan::ignore};
+  EXPECT_EQ(pooled(global, {{0, 0}, {2, 1}}, {NAN, -4}, 3),
+            (std::vector<double>{-INFINITY, -INFINITY, -4}));
 }
 
 TEST(SparsePool, NoSitesNeedNoTensors) {

@@ -74,7 +74,7 @@ std::pair<std::vector<std::size_t>, double> winners_of(const SparsePool& problem
     if (values[place] == best) winners.push_back(place);
   }
   if (problem.ties == Ties::first && !winners.empty()) winners.resize(1);
-  return {winners, values.empty() ? 0 : best};
+  return {winners, values.empty() && problem.nan == Nan::propagate ? 0 : best};
 }
 
 /// Calls `visit(element of y, its elements of x, their values)`.

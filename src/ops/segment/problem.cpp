@@ -1,5 +1,6 @@
 #include "ops/segment/problem.hpp"
 
+#include "ops/check_choices.hpp"
 #include "ops/choices.hpp"
 
 #include <algorithm>
@@ -41,20 +42,9 @@ std::vector<jit::Field> structure_fields(P& problem) {
            "Whether dx has every row of x, or only the sorted, distinct dx_rows."}};
 }
 
-/// An enum can hold any number in C++.
 template <class P>
-void check_choices(P problem) {
-  for (const jit::Field& field : problem_fields(problem)) {
-    const auto* choice = std::get_if<jit::ChoiceRef>(&field.ref);
-    if (choice == nullptr) continue;
-    const int value = choice->get(choice->target);
-    if ((field.name == "out_dtype" || field.name == "segments_dtype") &&
-        value == jit::ChoiceRef::unset)
-      continue;
-    if (std::ranges::find(choice->choices, value, &jit::Choice::value) == choice->choices.end()) {
-      reject_field(op_name, field.name, "is {}, which names none of its values", value);
-    }
-  }
+void check_enums(P problem) {
+  check_choices(op_name, problem_fields(problem), {"out_dtype", "segments_dtype"});
 }
 
 void check_range(std::string_view field, std::int64_t value, std::int64_t least) {
@@ -104,7 +94,7 @@ std::vector<jit::Field> problem_fields(SegmentTranspose& problem) {
 }
 
 void check_problem(const SegmentReduce& problem) {
-  check_choices(problem);
+  check_enums(problem);
   check_problem(structure_part(problem));
   check_types(problem);
   check_range("width", problem.width, 1);
@@ -129,7 +119,7 @@ void check_problem(const SegmentReduce& problem) {
 }
 
 void check_problem(const SegmentTranspose& problem) {
-  check_choices(problem);
+  check_enums(problem);
   for (const auto& [field, dtype] :
        {std::pair{"index_dtype", problem.index_dtype}, {"segments_dtype", list_dtype(problem)}}) {
     if (dtype != DType::i32 && dtype != DType::i64) {

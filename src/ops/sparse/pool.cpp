@@ -124,7 +124,7 @@ class PoolKind final : public detail::ProblemKindOf<P> {
   constexpr explicit PoolKind(std::string_view pass) : detail::ProblemKindOf<P>(op_name, pass) {}
 
   void validate(const Problem& problem) const override {
-    check_choices(op_name, detail::ProblemAccess::fields(problem));
+    check_choices(op_name, detail::ProblemAccess::fields(problem), {"spconv"});
     reduction_of(this->unwrap(problem));
   }
 

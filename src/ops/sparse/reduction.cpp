@@ -88,9 +88,8 @@ gather::Reduction reduction_of(const SparsePool& problem) {
   reduction.ties = problem.ties;
   reduction.argmax = problem.argmax ? device::Marks::rank : device::Marks::none;
   reduction.floor_at_zero = problem.floor_at_zero;
-  // As in dense pooling, ignoring every tap leaves -inf. A batch with no site pools to 0.
-  reduction.empty_identity =
-      problem.nan == Nan::ignore && !problem.floor_at_zero && !problem.global;
+  // As in dense pooling, ignoring every tap leaves -inf.
+  reduction.empty_identity = problem.nan == Nan::ignore && !problem.floor_at_zero;
   return reduction;
 }
 

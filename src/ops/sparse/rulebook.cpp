@@ -47,7 +47,7 @@ class SpconvKind final : public detail::ProblemKindOf<SpconvRulebook> {
   constexpr SpconvKind() : ProblemKindOf(op_name, "rulebook") {}
 
   void validate(const Problem& problem) const override {
-    check_choices(op_name, detail::ProblemAccess::fields(problem));
+    check_choices(op_name, detail::ProblemAccess::fields(problem), {"spconv"});
     if (!unwrap(problem).spconv) {
       reject_field(op_name, "spconv", "is missing; name the layout of the table");
     }
