@@ -17,6 +17,12 @@ double reread(const Walk& walk, double tiles, std::int64_t extent) {
   return std::max(1 + (walk.span - walk.advance) * walk.pitch / advance, 1.0);
 }
 
+/// How many stores it takes to fill a sector, where threads store `run` neighbouring elements.
+double stores_per_sector(const Job& job, const Walk& across, std::int64_t run) {
+  const double bytes = real(run * job.element_bytes());
+  return across.pitch > 1 ? 1 : std::clamp(32 / bytes, 1.0, real(across.count));
+}
+
 double source_share(const Job& job) {
   const double x = real(input_count(job.geometry)) * real(job.x_side_bytes()) / least_bytes(job);
   return job.backward ? 1 - x : x;
@@ -72,7 +78,8 @@ void add_tile_candidates(const Job& job, std::vector<Candidate>& candidates) {
                   .instructions = effort.instructions,
                   .wavefronts = effort.loads * warp_turns(job, walks, lanes, chunk, true) +
                                 effort.stores * warp_turns(job, walks, lanes, chunk, false),
-                  .traffic = share * rereads + 1 - share,
+                  .traffic = share * rereads +
+                             (1 - share) * stores_per_sector(job, walks[2], chunk * lanes),
                   .code = effort.instructions}});
             // Cutting pixels costs about 3% in DRAM locality, which only much rereading repays.
             if (line == vectors || line * lanes * job.element_bytes() < 64 || rereads < 1.6) break;

@@ -129,8 +129,15 @@ struct BackwardTile {
           for (int i = 0; i < lanes; ++i) {
             if constexpr (route == Route::by_tap) {
               const bool won = flags ? (winner[i] >> tap & 1) != 0 : winner[i] == tap;
-              if (won) carries[to].sum[i] += signals.lane[i].weight;
-              if (!Last && won) carries[to].tap[i] = rest[i];
+              // Selects, since the compiler would turn branches into one indexed access.
+              const C sum = carries[to].sum[i];
+              const C more = sum + signals.lane[i].weight;
+              carries[to].sum[i] = won ? more : sum;
+              if constexpr (!Last) {
+                const u32 earlier = carries[to].tap[i];
+                const u32 later = rest[i];
+                carries[to].tap[i] = won ? later : earlier;
+              }
             } else if constexpr (is_linear(route)) {
               carries[to].sum[i] += signals.lane[i].weight;
             } else {
