@@ -126,6 +126,9 @@ void add_plane_candidates(const Job& job, std::vector<Candidate>& candidates) {
         static_cast<std::int64_t>(std::min<std::uint64_t>(std::bit_ceil(vectors), 32));
     for (std::int64_t chunk = widest; chunk > 0; chunk /= 2) {
       if (chunk < widest && chunk * lanes * job.element_bytes() < 64) break;
+      // No lane need idle where whole lines divide the channels.
+      const auto count = static_cast<std::int64_t>(vectors);
+      if (count % chunk != 0 && count * lanes * job.element_bytes() % 128 == 0) continue;
       const Units units{lanes,
                         chunk,
                         along_width,

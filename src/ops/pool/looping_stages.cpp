@@ -113,6 +113,10 @@ Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& t
   const std::int64_t rows = real_taps(axes[0]) * real_taps(axes[1]);
   const std::int64_t items =
       std::max<std::int64_t>(thread_count(job.geometry), output_count(job.geometry) * 32);
+  const bool masked = lanes.along_width && !windows_are_aligned(job, lanes.count);
+  // Streaming loads cost 1% alone, and save 7% after a kernel that left the L2 full of writes.
+  const bool read_once = output_count(job.geometry) == plane_count(job.geometry) && !masked &&
+                         lanes.count * job.element_bytes() == 16;
   Stage stage;
   stage.kernels.push_back(specialized_kernel(job, "plane", "plane", threads, items));
   auto& constants = stage.kernels[0].constants;
@@ -120,8 +124,9 @@ Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& t
       constants.end(),
       {integer("lanes", lanes.count),
        {"along_width", lanes.along_width},
-       {"masked", lanes.along_width && !windows_are_aligned(job, lanes.count)},
+       {"masked", masked},
        {"one_row", one_row},
+       {"read_once", read_once},
        integer("chunk", chunk),
        integer("team", team),
        integer("unroll", unroll),

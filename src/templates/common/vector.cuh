@@ -76,8 +76,8 @@ SHAPEJIT_DEVICE void store(T* to, const Vector<T, N>& vector) {
 }
 
 /// Reads a vector from global memory that no thread of this kernel writes. The compiler may move
-/// such a load ahead of stores.
-template <int N, class T>
+/// such a load ahead of stores. With `Once`, the caches give up its line before any other.
+template <int N, bool Once = false, class T>
 SHAPEJIT_DEVICE Vector<T, N> load_constant(const T* from) {
 #if SHAPEJIT_SM
   constexpr int bytes = sizeof(T) * N;
@@ -87,7 +87,8 @@ SHAPEJIT_DEVICE Vector<T, N> load_constant(const T* from) {
   } raw;
 #pragma unroll
   for (int piece = 0; piece < bytes / sizeof(Piece); ++piece) {
-    raw.pieces[piece] = __ldg(reinterpret_cast<const Piece*>(from) + piece);
+    const Piece* const address = reinterpret_cast<const Piece*>(from) + piece;
+    raw.pieces[piece] = Once ? __ldcs(address) : __ldg(address);
   }
   return bit_cast<Vector<T, N>>(raw);
 #else

@@ -127,16 +127,19 @@ struct BackwardTile {
           const u32 tap = (tap_d * H.kernel + tap_h) * W.kernel + tap_w;
 #pragma unroll
           for (int i = 0; i < lanes; ++i) {
-            if constexpr (route == Route::by_tap) {
-              const bool won = flags ? (winner[i] >> tap & 1) != 0 : winner[i] == tap;
-              // Selects, since the compiler would turn branches into one indexed access.
+            if constexpr (route == Route::by_tap && flags) {
+              if ((winner[i] >> tap & 1) == 0) continue;
+              carries[to].sum[i] += signals.lane[i].weight;
+              if constexpr (!Last) carries[to].tap[i] = rest[i];
+            } else if constexpr (route == Route::by_tap) {
+              // Selects, since the compiler would turn such branches into one indexed access.
               const C sum = carries[to].sum[i];
               const C more = sum + signals.lane[i].weight;
-              carries[to].sum[i] = won ? more : sum;
+              carries[to].sum[i] = winner[i] == tap ? more : sum;
               if constexpr (!Last) {
                 const u32 earlier = carries[to].tap[i];
                 const u32 later = rest[i];
-                carries[to].tap[i] = won ? later : earlier;
+                carries[to].tap[i] = winner[i] == tap ? later : earlier;
               }
             } else if constexpr (is_linear(route)) {
               carries[to].sum[i] += signals.lane[i].weight;

@@ -119,7 +119,7 @@ struct PlaneThread {
           batch[i].exists = false;
           cut_short = true;
         }
-        if (batch[i].exists) taps[i] = load_constant<lanes>(x + batch[i].offset);
+        if (batch[i].exists) taps[i] = load_constant<lanes, Config::read_once>(x + batch[i].offset);
       }
       States states = R::rounds ? identity() : cascade.levels[0];
 #pragma unroll
