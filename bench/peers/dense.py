@@ -103,7 +103,8 @@ class Dense(Reduction):
         if self.op == "lp_pool":
             return [Formula("sum", self._with_powers(lambda x: x.sum(axes, keepdim=True)))]
         if self.op == "avg_pool":
-            return []  # adaptive_avg_pool already calls mean.
+            mean = Formula("mean", lambda x: x.mean(axes, keepdim=True))
+            return [] if "divisor" in self.problem else [mean]
         forms = [Formula("amax", lambda x: x.amax(axes, keepdim=True))]
         if self.train:
             forms.append(Formula("max", lambda x: x.flatten(2).max(2).values[ones]))

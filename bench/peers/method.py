@@ -11,7 +11,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from .workload import Form, Formula, Inputs, Launch, Workload
+from .workload import Form, Formula, Inputs, Launch, UnsupportedError, Workload
 
 ROTATION_BYTES = 300e6
 MOST_SETS = 1024
@@ -55,15 +55,19 @@ def _waits_for_host(launch: Launch) -> bool:
 
 def _capture(launches: list[Launch]) -> tuple[Round, list[tuple[Tensor, ...]]] | None:
     """None if a library waits for the host where PyTorch does not see it."""
-    graph = torch.cuda.CUDAGraph()
-    graph.capture_begin()
+    graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+    graph.capture_begin(pool)
     try:
-        outputs = [launch() for launch in launches]
-    except Exception:
-        with contextlib.suppress(RuntimeError):
+        try:
+            outputs = [launch() for launch in launches]
+        finally:
             graph.capture_end()
+    except (RuntimeError, UnsupportedError):
+        # A failed capture leaves its pool open, and the allocator would then never free memory.
+        with contextlib.suppress(RuntimeError):
+            torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), pool)
+            torch._C._cuda_releasePool(torch.cuda.current_device(), pool)
         return None
-    graph.capture_end()
     return graph.replay, outputs
 
 

@@ -65,6 +65,8 @@ class Ragged(Reduction):
         self.reused = case.problem["op"] == "sparse_pool"
         x, offsets = structure.x, _offsets(structure)
         dy = normal((len(offsets) - 1, x.shape[1]), x.dtype, x.device, seed=1) if train else None
+        if dy is not None and self.extreme:
+            dy.abs_()  # segment_reduce splits only a positive gradient among an entry's repeats.
         self.inputs = Inputs(x, dy, offsets, structure.indices, structure.weights)
         self.has_ties, self.terms = self.extreme, max(int(offsets[-1]), len(x))
 

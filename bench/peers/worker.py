@@ -23,6 +23,7 @@ from .ragged import Ragged
 from .results import Row
 from .workload import FLOATS, Form, Formula, UnsupportedError, Workload, WrongResultError
 
+MOST_KEPT_BYTES = 6 << 30
 Example = tuple[dict[str, int], dict[str, torch.Tensor]]
 
 
@@ -155,4 +156,7 @@ def run(job: Job) -> Outcome:
         trial.run()
     except Exception as error:
         trial.rows += job.failed(reason(error))
-    return Outcome(trial.rows, worker_is_sound=not torch.cuda.is_initialized() or _gpu_works())
+    if not torch.cuda.is_initialized():
+        return Outcome(trial.rows)
+    # Memory that a worker cannot give back would fail the others' cases.
+    return Outcome(trial.rows, _gpu_works() and torch.cuda.memory_reserved() < MOST_KEPT_BYTES)

@@ -115,9 +115,10 @@ class Reduction(Workload):
 
         Two opposite nudges, each below the input's precision, cancel where one tap always wins.
         """
-        nudge = normal(x.shape, x.dtype, x.device, seed=3) * 1e-10
+        precision = max(torch.finfo(self.inputs.x.dtype).eps, torch.finfo(torch.float32).eps)
+        nudge = x * normal(x.shape, x.dtype, x.device, seed=3) * (precision / 64)
         left = self.reference(x + nudge) + self.reference(x - nudge) - 2 * y
-        return left.abs() > 4e-15
+        return left.abs() > 1e-15 * y.abs()
 
     def check(self, outputs: tuple[Tensor, ...]) -> None:
         names = ("y", "dx")[: len(self.expected)]
@@ -126,12 +127,12 @@ class Reduction(Workload):
 
 
 def compare(name: str, actual: Tensor, expected: Tensor) -> None:
-    """Loose enough for peers that sum a few hundred halves in half precision."""
+    """Loose enough for peers that keep partial sums in half precision."""
     if actual.shape != expected.shape or actual.dtype != expected.dtype:
         raise WrongResultError(f"{name} is {actual.dtype} {list(actual.shape)}")
     if not expected.numel():
         return
-    tolerance = {torch.float16: 1e-2, torch.bfloat16: 4e-2}.get(expected.dtype, 1e-3)
+    tolerance = {torch.float16: 3e-2, torch.bfloat16: 5e-2}.get(expected.dtype, 1e-3)
     wide = torch.promote_types(expected.dtype, torch.float32)
     error = actual - expected
     for order, measure, limit in ((2, "norm", tolerance), (torch.inf, "largest", 5 * tolerance)):
@@ -143,8 +144,10 @@ def compare(name: str, actual: Tensor, expected: Tensor) -> None:
 
 
 def normal(shape: Any, dtype: torch.dtype, device: torch.device, seed: int = 0) -> Tensor:
+    """With no zeros, which scatter_reduce's gradient takes for ties with its initial value."""
     generator = torch.Generator(device).manual_seed(seed)
-    return torch.randn(shape, generator=generator, dtype=dtype, device=device)
+    values = torch.randn(shape, generator=generator, dtype=dtype, device=device)
+    return values.masked_fill_(values == 0, 1)
 
 
 def take_fields(problem: dict[str, Any], known: set[str]) -> torch.dtype:

@@ -148,3 +148,17 @@ def test_a_transposition_keeps_repeats_and_empty_columns() -> None:
     assert matrix.offsets.tolist() == [0, 2, 2, 3, 5, 5]
     assert matrix.columns.tolist() == [0, 2, 2, 0, 0]
     assert matrix.values.tolist() == [1, 4, 3, 0, 2]
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_forms_agree_where_segments_repeat_rows(
+    programs: Programs, tmp_path: Path, dtype: str
+) -> None:
+    example = {"rows": 12, "segments": 5, "mean_length": 9}
+    fields = {"width": 400, "reduce": "max", "gather": True, "dtype": dtype, "example": example}
+    workload = prepare(programs, tmp_path, {**BAGS, **fields}, "train")
+    for form in workload.forms("eager"):
+        workload.check(form.bind(workload.inputs)())
+    assert workload.inputs.dy is not None
+    tied = int((workload.inputs.dy == 0).sum())
+    assert tied == 0 if dtype == "f32" else 0 < tied < 100
