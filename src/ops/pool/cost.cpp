@@ -7,7 +7,7 @@ namespace shapejit::ops::pool {
 namespace {
 
 constexpr double block_cycles = 130;  // Blocks start no faster than this on a multiprocessor.
-constexpr double later_kernel_cycles = 2500;
+constexpr double later_kernel_cycles = 4500;
 
 /// Clock cycles of one multiprocessor for each unit of a Load.
 struct Weights {
@@ -27,12 +27,12 @@ struct Weights {
 // A least-squares fit, in log time, to `shapejit tune` timings of bench/workloads/dense*.json on
 // an H100. Only the ranking matters, so other cards use the same weights.
 constexpr Weights weights[] = {
-    {0.0764, 0.0231, 0.237, 1.34, 818, 4.39, 0.00968, 0.0236, 2.6, 0.000226, 2300},   // tile
-    {0.0709, 0.0469, 0.251, 0.802, 2250, 4.38, 0.321, 0.0566, 3.93, 0.000142, 426},   // staged
-    {0.064, 0.0353, 0.241, 0.744, 766, 4.45, 0.211, 0.143, 3.24, 0.00475, 1550},      // plane
-    {0.0758, 0.025, 0.176, 0.254, 1040, 2.79, 0.413, 0.102, 0.303, 0.000348, 2280},   // cover
-    {0.0661, 0.0368, 0.262, 0.438, 1510, 0.834, 0.0593, 0.206, 6.23, 0.00475, 2100},  // narrow_tile
-    {0.0677, 0.041, 0.292, 0.869, 1180, 4.1, 0.315, 0.0453, 0.941, 0.0064, 3090},  // direct_passes
+    {0.0763, 0.0232, 0.235, 1.33, 822, 4.38, 0.00805, 0.0237, 2.66, 0.000222, 2260},  // tile
+    {0.0711, 0.0467, 0.252, 0.793, 2260, 4.35, 0.317, 0.0553, 3.96, 0.000136, 418},  // staged
+    {0.0631, 0.0352, 0.241, 0.779, 891, 4.83, 0.203, 0.175, 4.7, 0.00482, 1030},  // plane
+    {0.0758, 0.025, 0.176, 0.258, 1060, 2.79, 0.401, 0.103, 0.302, 0.000345, 2300},  // cover
+    {0.0662, 0.0367, 0.262, 0.43, 1480, 0.831, 0.0553, 0.206, 6.24, 0.00473, 2120},  // narrow_tile
+    {0.0681, 0.0405, 0.294, 0.876, 1190, 4.07, 0.31, 0.0454, 0.938, 0.0064, 3100},  // direct_passes
 };
 
 }  // namespace
