@@ -40,11 +40,11 @@ def engine() -> Engine:
 
 
 def _let_autograd_finish() -> None:
-    """Keeps a program that ends just after a backward pass from aborting.
+    """A precaution against a rare abort when a program ends just after a backward pass.
 
-    Autograd's GPU thread drops the pass's Python objects after it has woken the caller, and needs
-    the GIL for that. Python kills a thread that asks once it is shutting down, which inside a C++
-    destructor aborts the process. PyTorch offers no way to wait for that thread.
+    The likely cause: autograd's GPU thread drops the pass's Python objects after it has woken the
+    caller, and needs the GIL for that. Python kills a thread that asks once it is shutting down,
+    which inside a C++ destructor aborts the process. PyTorch offers no way to wait for that thread.
     """
     time.sleep(0.05)
 
