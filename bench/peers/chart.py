@@ -49,7 +49,8 @@ def _panel(group: Group, left: int, top: int) -> list[str]:
 
 
 def draw(results: Results) -> str:
-    found = groups(results)
+    # A suite's two usual passes then stand side by side.
+    found = sorted(groups(results), key=lambda g: not g.name.endswith((" forward", " train")))
     devices = ", ".join(dict.fromkeys(run.device for run in results.runs_in_use()))
     title = f"{devices}: geometric means. The roof is a plain copy of the same bytes."
     parts, top = [_text(16, 24, title, 'font-size="14"')], TOP

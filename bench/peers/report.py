@@ -103,8 +103,8 @@ def summary(found: Sequence[Group]) -> str:
             _mean(group.shares(FASTEST), ".1%"),
             _mean(speedups, ".2f"),
             _number(min(speedups, default=None), ".2f"),
-            str(sum(speedup < 1 for speedup in speedups)),
-            str(sum(speedup < 1 / 1.05 for speedup in speedups)),
+            str(sum(speedup < 1 for speedup in speedups)) if speedups else "-",
+            str(sum(speedup < 1 / 1.05 for speedup in speedups)) if speedups else "-",
         ])  # fmt: skip
     return _table(headings, rows)
 
@@ -181,6 +181,10 @@ def page(results: Results) -> str:
         **{_text(group.name): _cases(group.cases, group.peers()) for group in found},
         "Not timed": _reasons(results),
     }
+    if not any(group.peers() for group in found):
+        del sections["By peer"], sections["Where a peer is faster"]
+    if all(row.time_us for row in results.rows()):
+        del sections["Not timed"]
     return (
         "# shapejit beside its peers\n\n"
         "Made by `python3 -m bench.peers` from the `.jsonl` file of the same name. Times are in\n"
