@@ -113,6 +113,7 @@ TEST(Rulebook, HandlesExtremeWindows) {
 TEST(Rulebook, ConvenienceFormReturnsTheExactCount) {
   const SparseRulebook problem{.grid = 8, .kernel = 2};
   const Plan plan = shared_engine().plan(problem);
+  ensure_context();
   const jit::DeviceStream stream;
   for (const std::int64_t room : {4, 1, 0}) {
     const Layer layer(problem, rulebook_capacity(problem, 4, 1, room));
