@@ -8,6 +8,7 @@ import argparse
 import json
 import math
 import random
+import signal
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -207,6 +208,7 @@ def generate(count: int, seed: int, suites: Sequence[str] = tuple(SUITES)) -> li
 
 
 def main() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # A reader such as `head` may stop early.
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=320, help="problems; 320 by default")
     parser.add_argument("--seed", type=int, default=1)
