@@ -38,7 +38,7 @@ TEST(Source, EverythingThatShapesAKernelChangesItsKey) {
       {"a.cuh", "#include <b.cuh>"}, {"b.cuh", "#include \"a.cuh\""}, {"unused.cuh", ""}};
   const auto edited = [&](const char* path) {
     auto changed = headers;
-    changed[path] += "\n";
+    changed[path] += '\n';
     return key_of(spec_of(text, {{"n", 1}}, changed));
   };
   const KernelSpec base = spec_of(text, {{"n", 1}}, headers);

@@ -57,7 +57,7 @@ Error error_of(const Action& action) {
     return error;
   }
   ADD_FAILURE() << "nothing was thrown";
-  return {ErrorCode{}, ""};
+  return {ErrorCode::check_failed, "nothing was thrown"};
 }
 
 /// Gives options with a cache folder of the test's own, and collects their warnings.

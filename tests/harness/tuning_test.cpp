@@ -45,6 +45,7 @@ TEST(TuningRecord, FindsAWinnerByProblemAndCard) {
 TEST(TuningRecord, RacingWritersLoseNothing) {
   const TempFolder folder;
   std::vector<std::jthread> writers;
+  writers.reserve(8);
   for (int writer = 0; writer < 8; ++writer) {
     writers.emplace_back(
         [&, writer] { store(folder / "tuning.json", {"{}", writer, "card", "tile"}); });

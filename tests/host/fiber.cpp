@@ -58,7 +58,7 @@ void Fiber::start(void (*entry)()) {
   *--top = nullptr;  // The return address, at which a backtrace ends.
   *--top = reinterpret_cast<void*>(entry);
   for (int saved = 0; saved < 6; ++saved) *--top = nullptr;
-  stack_pointer_ = top;
+  stack_pointer_ = static_cast<void*>(top);
 }
 
 void Fiber::switch_to(Fiber& next) { shapejit_switch_stack(&stack_pointer_, next.stack_pointer_); }

@@ -139,7 +139,7 @@ TEST(Manifest, TrainGivesBothPassesAndBackwardOnlyItsOwn) {
 TEST(Manifest, ASweepPastTheLimitIsRefusedBeforeAnyCaseIsBuilt) {
   std::string values = "[0";  // Invalid, so building the first case would give another error.
   for (int value = 1; value < 65536; ++value) values += ",1";
-  values += "]";
+  values += ']';
   // Four such lists come to 2^64, which wraps to 0.
   const std::string sweep = R"("sweep": {"kernel": )" + values + R"(, "stride": )" + values +
                             R"(, "dilation": )" + values + R"(, "batch": )" + values + "}";
