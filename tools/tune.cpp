@@ -91,6 +91,7 @@ class Report {
     for (const harness::Candidate& candidate : contest.candidates) {
       Json row = describe(entry);
       row.add("step", step_name(contest));
+      row.add("problem", Json::parse(contest.problem.to_json()));
       row.add("rank", ++rank);
       row.add("strategy", candidate.strategy.to_string());
       row.add("verified", candidate.time_us.has_value());

@@ -24,8 +24,8 @@ struct Weights {
   double start;       ///< Per launch.
 };
 
-// A least-squares fit, in log time, to `shapejit tune` timings of bench/workloads/dense*.json on
-// an H100. Only the ranking matters, so other cards use the same weights.
+// bench/cost_model/fit.py fits these to timings on an H100, and has a twin of `cost_of`. Only the
+// ranking matters, so other cards use the same weights.
 constexpr Weights weights[] = {
     {0.0763, 0.0232, 0.235, 1.33, 822, 4.38, 0.00805, 0.0237, 2.66, 0.000222, 2260},  // tile
     {0.0711, 0.0467, 0.252, 0.793, 2260, 4.35, 0.317, 0.0553, 3.96, 0.000136, 418},   // staged
