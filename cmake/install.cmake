@@ -11,8 +11,8 @@ install(DIRECTORY schema/ DESTINATION ${CMAKE_INSTALL_DATADIR}/shapejit)
 # A consumer needs no other package, so the exported targets are the whole configuration.
 install(EXPORT shapejit NAMESPACE shapejit:: FILE shapejit-config.cmake
         DESTINATION ${package_folder})
-# Before 1.0, a minor release may change the API.
-write_basic_package_version_file(shapejit-config-version.cmake COMPATIBILITY SameMinorVersion)
+# A program written against one release builds against every later one.
+write_basic_package_version_file(shapejit-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/shapejit-config-version.cmake DESTINATION ${package_folder})
 
 if(PROJECT_IS_TOP_LEVEL)
