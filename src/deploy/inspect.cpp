@@ -1,5 +1,6 @@
 #include "cache/bundle.hpp"
 #include "jit/engine_access.hpp"
+#include "jit/problem_kind.hpp"
 
 #include <shapejit/deploy.hpp>
 
@@ -36,7 +37,7 @@ bool is_current(const cache::BundledPlan& plan, const std::set<cache::Key>& keys
           select_stored(problem, strategy, target, jit::Selection::Origin::bundle).program.kernels,
           is_held);
     };
-    return problem.to_json() == plan.problem && serves(plan.strategy) &&
+    return detail::ProblemAccess::stored_text(problem) == plan.problem && serves(plan.strategy) &&
            serves(jit::Strategy::general().to_string());
   } catch (const InputError&) {
     return false;

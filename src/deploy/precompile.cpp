@@ -3,6 +3,7 @@
 #include "cache/bundle.hpp"
 #include "deploy/batch.hpp"
 #include "jit/engine_access.hpp"
+#include "jit/problem_kind.hpp"
 #include "manifest/reader.hpp"
 #include "support/fail.hpp"
 #include "support/files.hpp"
@@ -17,6 +18,11 @@ namespace shapejit::deploy {
 namespace {
 
 using detail::EngineAccess;
+using detail::ProblemAccess;
+
+[[noreturn]] void blame(const NamedProblem& culprit, const InputError& error) {
+  throw InputError(error.code(), error.field(), fmt::format("{}: {}", culprit.name, error.what()));
+}
 
 /// A bundle serves every compatible card, so only a target's architecture counts.
 std::vector<Target> choose_targets(const Manifest& manifest, const PrecompileOptions& options) {
@@ -43,7 +49,11 @@ std::vector<NamedProblem> choose_problems(const Manifest& manifest, const Shard&
   std::unordered_set<Problem> seen;
   std::vector<NamedProblem> chosen;
   for (const NamedProblem& each : manifest.problems) {
-    if (!seen.insert(each.problem).second) continue;
+    try {
+      if (!seen.insert(ProblemAccess::normalized(each.problem)).second) continue;
+    } catch (const InputError& error) {
+      blame(each, error);
+    }
     if (seen.size() % shard.count == shard.index % shard.count) chosen.push_back(each);
   }
   return chosen;
@@ -89,7 +99,7 @@ Kernels plan_all(const Engine& engine, const std::vector<NamedProblem>& problems
     try {
       for (const Target& target : targets) {
         const jit::Selection selection = EngineAccess::select_locally(engine, each.problem, target);
-        plans.push_back({.problem = each.problem.to_json(),
+        plans.push_back({.problem = ProblemAccess::stored_text(each.problem),
                          .architecture = target.architecture,
                          .strategy = selection.strategy.to_string()});
         for (jit::KernelSource& source : EngineAccess::sources(engine, each.problem, selection)) {
@@ -99,7 +109,7 @@ Kernels plan_all(const Engine& engine, const std::vector<NamedProblem>& problems
         }
       }
     } catch (const InputError& error) {
-      throw InputError(error.code(), error.field(), fmt::format("{}: {}", each.name, error.what()));
+      blame(each, error);
     }
   }
   return kernels;

@@ -1,6 +1,7 @@
 #include "deploy/recorder.hpp"
 
 #include "cache/file_lock.hpp"
+#include "jit/problem_kind.hpp"
 #include "manifest/reader.hpp"
 #include "manifest/sweep.hpp"
 #include "support/fail.hpp"
@@ -66,8 +67,9 @@ std::string with_entry(const std::string& path, std::string text, const std::str
 Recorder::Recorder(const std::string& path) : path_(absolute_path(path)) {}
 
 void Recorder::add(const Problem& problem) {
+  const Problem normal = detail::ProblemAccess::normalized(problem);
   const std::lock_guard guard(mutex_);
-  if (recorded_.contains(problem)) return;
+  if (recorded_.contains(normal)) return;
 
   const cache::FileLock lock = lock_current_file(path_);
   std::string text = read_file(path_, manifest::max_bytes);
@@ -75,7 +77,7 @@ void Recorder::add(const Problem& problem) {
     text = empty_manifest;
   } else if (text != known_text_) {
     learn(text);
-    if (recorded_.contains(problem)) return;
+    if (recorded_.contains(normal)) return;
   }
   text = with_entry(path_, std::move(text), problem.to_json());
   if (recorded_.size() >= manifest::max_cases || text.size() > manifest::max_bytes) {
@@ -84,7 +86,7 @@ void Recorder::add(const Problem& problem) {
   }
   write_file(path_, text);
   known_text_ = std::move(text);
-  recorded_.insert(problem);
+  recorded_.insert(normal);
 }
 
 void Recorder::learn(const std::string& text) {
@@ -94,7 +96,9 @@ void Recorder::learn(const std::string& text) {
     reject_file(path_, "has a top-level sweep, which would change the problems added to it");
   }
   for (const manifest::Entry& entry : document.cases) {
-    for (const Problem& problem : manifest::problems_of(entry)) recorded_.insert(problem);
+    for (const Problem& problem : manifest::problems_of(entry)) {
+      recorded_.insert(detail::ProblemAccess::normalized(problem));
+    }
   }
   known_text_ = text;
 }

@@ -25,7 +25,7 @@ class Recorder {
 
   std::string path_;
   std::mutex mutex_;
-  std::unordered_set<Problem> recorded_;
+  std::unordered_set<Problem> recorded_;  ///< Normalized.
   std::string known_text_;  ///< As last read or written, to parse only what others changed.
 };
 

@@ -31,6 +31,7 @@ class ProbeKind final : public detail::ProblemKind {
     return true;
   }
   void validate(const Problem& /*problem*/) const override {}
+  [[nodiscard]] Problem normalized(const Problem& problem) const override { return problem; }
 
   [[nodiscard]] std::vector<jit::Strategy> strategies(const Problem& /*problem*/,
                                                       const Target& /*target*/,
@@ -69,7 +70,7 @@ constexpr ProbeKind probe_kind;
 
 Problem probe_problem() { return detail::ProblemAccess::wrap(probe_kind, nullptr); }
 
-ProbeType type_of(DType dtype) {
+ProbeType probe_type(DType dtype) {
   if (dtype == DType::f16) return ProbeType::float16;
   if (dtype == DType::bf16) return ProbeType::bfloat16;
   if (dtype == DType::f32) return ProbeType::float32;
@@ -105,7 +106,7 @@ void Probes::randomize(const Region& region, std::uint64_t seed, float scale) co
                                         .count = region.count * parts_of(region.dtype),
                                         .seed = seed,
                                         .scale = scale,
-                                        .type = type_of(region.dtype)};
+                                        .type = probe_type(region.dtype)};
   const ProbeArguments arguments{.fill = &params};
   detail::launch(*plan_, &arguments, stream_);
 }
@@ -132,7 +133,7 @@ Comparison Probes::compare(const Region& actual, const std::byte* expected,
       .relative = tolerance.relative,
       .absolute = tolerance.absolute,
       .differences = reinterpret_cast<device::Differences*>(differences_.data()),
-      .type = type_of(actual.dtype)};
+      .type = probe_type(actual.dtype)};
   const ProbeArguments arguments{.compare = &params};
   jit::fill_device(differences_.data(), 0, differences_.size(), stream_);
   detail::launch(*plan_, &arguments, stream_);

@@ -2,6 +2,7 @@
 
 #include "harness/npy.hpp"
 #include "jit/engine_access.hpp"
+#include "jit/problem_kind.hpp"
 #include "manifest/reader.hpp"
 #include "support/fail.hpp"
 
@@ -25,7 +26,7 @@ Scoreboard::Scoreboard(const Engine& engine)
 void Scoreboard::add(const jit::DeviceInfo& device, const std::vector<Contest>& contests) {
   std::vector<tuning::Winner> winners;
   for (const auto& [problem, candidates] : contests) {
-    const std::string json = problem.to_json();
+    const std::string json = detail::ProblemAccess::stored_text(problem);
     Score& score = scores_[json];
     ++score.rounds;
     score.log_times.resize(candidates.size());

@@ -1,6 +1,7 @@
 #include "jit/bundles.hpp"
 
 #include "jit/architecture.hpp"
+#include "jit/problem_kind.hpp"
 #include "jit/source.hpp"
 #include "support/fail.hpp"
 
@@ -59,7 +60,7 @@ std::optional<Selection> Bundles::select_from(const cache::Bundle& bundle, const
 
 std::optional<Selection> Bundles::select(const Problem& problem, const Target& target) const {
   if (bundles_.empty()) return std::nullopt;
-  const std::string json = problem.to_json();
+  const std::string json = detail::ProblemAccess::stored_text(problem);
   for (const cache::Bundle& bundle : bundles_) {
     try {
       if (auto selection = select_from(bundle, problem, json, target)) return selection;
@@ -87,7 +88,7 @@ std::string Bundles::explain_miss(const Problem& problem, const Target& target) 
   for (const cache::Bundle& bundle : bundles_) {
     std::string note;
     try {
-      note = select_from(bundle, problem, problem.to_json(), target)
+      note = select_from(bundle, problem, detail::ProblemAccess::stored_text(problem), target)
                  ? bundle.name() +
                        " has this problem, but from another line_info setting, or from an NVRTC "
                        "too new for the driver"

@@ -31,6 +31,11 @@ class ProblemKind {
   /// Throws InputError. The functions below take only problems that have passed.
   virtual void validate(const Problem& problem) const = 0;
 
+  /// The one problem that stands for all the spellings of this one, such as `kernel: [3, 3]` and
+  /// `kernel: 3`. They get the same strategies and kernels. Bundles and tuning records are searched
+  /// by its JSON, so a release that changes it must migrate those.
+  [[nodiscard]] virtual Problem normalized(const Problem& problem) const = 0;
+
   /// From one to `limit` strategies, best first. They depend on the target's architecture alone.
   [[nodiscard]] virtual std::vector<jit::Strategy> strategies(const Problem& problem,
                                                               const Target& target,
@@ -66,11 +71,17 @@ class ProblemKindOf : public ProblemKind {
   [[nodiscard]] bool equal(const void* left, const void* right) const final {
     return *static_cast<const P*>(left) == *static_cast<const P*>(right);
   }
+  [[nodiscard]] Problem normalized(const Problem& problem) const final {
+    P copy = unwrap(problem);
+    normalize(copy);
+    return copy;
+  }
 
  protected:
   ~ProblemKindOf() = default;
 
   [[nodiscard]] virtual std::vector<jit::Field> fields_of(P& problem) const = 0;
+  virtual void normalize(P& /*problem*/) const {}
   static const P& unwrap(const Problem& problem) { return *problem.get_if<P>(); }
 };
 
@@ -82,6 +93,15 @@ struct ProblemAccess {
   static std::vector<jit::Field> fields(const Problem& problem) {
     return problem.kind_->fields(const_cast<void*>(problem.value_.get()));
   }
+
+  /// Throws InputError for an invalid problem.
+  static Problem normalized(const Problem& problem) {
+    problem.validate();
+    return problem.kind_->normalized(problem);
+  }
+
+  /// The text under which bundles and tuning records keep the problem's strategy.
+  static std::string stored_text(const Problem& problem) { return normalized(problem).to_json(); }
 
   /// `value` comes from `kind.make()`.
   static Problem wrap(const ProblemKind& kind, std::shared_ptr<const void> value) {

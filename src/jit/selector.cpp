@@ -15,7 +15,9 @@ Selection Selector::select_locally(const Problem& problem, const Target& target,
                                    std::string_view card) {
   const std::shared_ptr<const tuning::Record> record = tuning();
   const std::optional<std::string> tuned =
-      record->empty() ? std::nullopt : record->find(problem.to_json(), target.architecture, card);
+      record->empty()
+          ? std::nullopt
+          : record->find(detail::ProblemAccess::stored_text(problem), target.architecture, card);
   try {
     if (tuned) return select_stored(problem, *tuned, target, Selection::Origin::tuning);
   } catch (const InputError& refusal) {

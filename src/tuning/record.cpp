@@ -1,6 +1,7 @@
 #include "tuning/record.hpp"
 
 #include "cache/file_lock.hpp"
+#include "jit/problem_kind.hpp"
 #include "support/files.hpp"
 #include "support/json.hpp"
 #include "support/spelling.hpp"
@@ -24,10 +25,20 @@ const T& member(const Json& object, std::string_view key) {
   return *value->get_if<T>();
 }
 
+/// A person or a formatter may have respelled the problem. One that this release cannot read, such
+/// as a later release's op, is kept as it is.
+std::string problem_text(const Json& problem) {
+  try {
+    return detail::ProblemAccess::stored_text(Problem::from_json(problem.dump()));
+  } catch (const InputError&) {
+    return problem.dump();
+  }
+}
+
 Winner read_winner(const Json& json) {
   const Json* time = json.find("time_us");
   const double* time_us = time != nullptr ? time->get_if<double>() : nullptr;
-  return {.problem = Json(member<Json::Object>(json, "problem")).dump(),
+  return {.problem = problem_text(member<Json::Object>(json, "problem")),
           .architecture = static_cast<int>(member<std::int64_t>(json, "architecture")),
           .card = member<std::string>(json, "card"),
           .strategy = member<std::string>(json, "strategy"),

@@ -12,7 +12,7 @@ namespace shapejit::tuning {
 
 /// The fastest strategy that was measured for one problem on one card.
 struct Winner {
-  std::string problem;  ///< As `Problem::to_json` writes it.
+  std::string problem;  ///< As `ProblemAccess::stored_text` writes it.
   int architecture = 0;
   std::string card{};
   std::string strategy{};  ///< As `Strategy::to_string` writes it.

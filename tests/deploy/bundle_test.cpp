@@ -47,6 +47,23 @@ TEST_F(Deployed, OnEveryCardOfACompatibleArchitecture) {
               exits_saying(1, "built for sm_80, and this GPU needs sm_90"));
 }
 
+TEST_F(Deployed, ForEverySpellingOfAProblem) {
+  SHAPEJIT_SKIP_ON_GPU();
+  const std::string pool = R"({"op": "max_pool", "shape": [2, 3, 8, 8], )";
+  manifest("built.json",
+           pool + R"("kernel": [2, 2]}, )" + pool + R"("kernel": 2, "padding": [0, 0]})");
+  manifest("asked.json", pool + R"("kernel": 2, "stride": 2})");
+  const Json built = report_of(
+      command({"precompile", "built.json", "-o", "bundle", "--json", "--target", "sm_80"}));
+  EXPECT_EQ(number(built, "problems"), 1);
+  EXPECT_EQ(command({"cache", "verify", "bundle"}).exit_code, 0);
+
+  // On a later card, the planner would ask for kernels that the bundle lacks.
+  Variables machine = deployed("bundle");
+  machine["SHAPEJIT_HOST_ARCHITECTURE"] = "89";
+  EXPECT_EQ(number(report_of(application({"asked.json"}, machine)), "checked"), 1);
+}
+
 TEST_F(Deployed, AMissPrintsTheEntryThatMendsIt) {
   precompile({"pools.json", "-o", "bundle"});
   const std::string entry =
@@ -137,7 +154,8 @@ TEST_F(OldBundle, OpensAndIsWrittenTheSameWayToday) {
 TEST_F(OldBundle, ItsProblemsAreStillFoundByTheirText) {
   const cache::Bundle bundle = cache::Bundle::open(path);
   for (const NamedProblem& each : read_bundle_manifest(path).problems) {
-    EXPECT_TRUE(bundle.find_plan(each.problem.to_json(), 90)) << each.problem;
+    EXPECT_TRUE(bundle.find_plan(detail::ProblemAccess::stored_text(each.problem), 90))
+        << each.problem;
   }
 }
 

@@ -69,6 +69,12 @@ TEST_F(RecordThreads, LoseAndRepeatNothing) {
   expect_recorded(10);
 }
 
+TEST_F(Record, TakesOneSpellingOfAProblem) {
+  deploy::Recorder(path).add(MaxPool{.shape = {1, 1, 8}, .kernel = 2, .stride = 2});
+  deploy::Recorder(path).add(pool(1));
+  expect_recorded(1);
+}
+
 TEST_F(Record, KeepsWhatAPersonWrote) {
   const std::string head =
       "\xef\xbb\xbf{\"problems\": [ // ours ]\r\n"

@@ -65,6 +65,20 @@ TEST(TuningRecord, AFileThatIsNoRecordIsNeverOverwritten) {
   }
 }
 
+TEST(TuningRecord, AWinnerServesEverySpellingOfItsProblem) {
+  const TempFolder folder;
+  const std::string path = folder.write("sorted.json", R"({"version": 1, "winners": [
+      {"architecture": 90, "card": "card", "strategy": "general",
+       "problem": {"kernel": [2, 2], "op": "max_pool", "shape": [1, 8, 4, 4]}}]})");
+  const auto origin = [&](const Dims& stride) {
+    const MaxPool problem{.shape = {1, 8, 4, 4}, .kernel = 2, .stride = stride};
+    return detail::EngineAccess::select(Engine({.tuning = path}), problem, Target::parse("90"))
+        .origin;
+  };
+  EXPECT_EQ(origin({2, 2}), jit::Selection::Origin::tuning);
+  EXPECT_NE(origin({2, 1}), jit::Selection::Origin::tuning);
+}
+
 TEST(Tuning, TheWinnerOverSeveralExamplesHasTheLeastGeometricMeanAndNeverFailed) {
   const TempFolder folder;
   harness::Scoreboard scoreboard(Engine({.tuning = folder / "tuning.json"}));

@@ -1,5 +1,6 @@
 #include "jit/problem_kind.hpp"
 #include "ops/choices.hpp"
+#include "ops/normal_form.hpp"
 #include "ops/pool/program.hpp"
 
 #include <type_traits>
@@ -127,6 +128,19 @@ class PoolKind final : public detail::ProblemKindOf<P> {
  private:
   [[nodiscard]] std::vector<Field> fields_of(P& problem) const override {
     return list_fields(problem);
+  }
+
+  void normalize(P& problem) const override {
+    auto& forward = forward_of(problem);
+    normalize_window(forward);
+    forward.output_size = shortest(forward.output_size);
+    if (forward.dynamic != Dynamic::none) return;  // Given strides stay while a layout's change.
+    Description dense = describe(forward);
+    dense.input_strides = dense.output_strides = Dims();
+    if (forward.input_strides == input_strides(dense, dense.shape)) forward.input_strides = Dims();
+    if (forward.output_strides == output_strides(dense, dense.shape)) {
+      forward.output_strides = Dims();
+    }
   }
 };
 

@@ -25,8 +25,9 @@ gather::Reduction backward_reduction(const Gradients& problem) {
 
 /// The workspace: a transposition, or with no gather, the CSR and the weights' labels. Then comes
 /// the scratch, which the steps use one after the other.
-struct Memory {
-  Memory(void* block, const Gradients& gradients, const SegmentSizes& sizes) : carver(block) {
+struct BackwardMemory {
+  BackwardMemory(void* block, const Gradients& gradients, const SegmentSizes& sizes)
+      : carver(block) {
     const SegmentReduce& problem = gradients.forward;
     std::size_t bytes = gather::Backward::workspace_bytes(
         backward_reduction(gradients),
@@ -103,9 +104,9 @@ class BackwardPass {
     gather::Inputs inputs = inputs_of(problem, arguments, structure);
     check_tensors(problem, arguments);
     require_workspace(op_name, arguments.workspace,
-                      Memory(nullptr, gradients_, sizes).carver.used());
+                      BackwardMemory(nullptr, gradients_, sizes).carver.used());
 
-    const Memory memory(arguments.workspace.data, gradients_, sizes);
+    const BackwardMemory memory(arguments.workspace.data, gradients_, sizes);
     inputs.workspace = memory.scratch;
     gather::Gradients gradients{
         .y = arguments.y, .argmax = arguments.argmax, .dy = arguments.dy, .dx = arguments.dx};
@@ -193,6 +194,7 @@ class BackwardKind final : public detail::ProblemKindOf<Gradients> {
     fields.push_back({"accumulate", &problem.accumulate, "Add to dx instead of overwriting it."});
     return fields;
   }
+  void normalize(Gradients& problem) const override { normalize_fields(problem.forward); }
 };
 
 }  // namespace
@@ -206,7 +208,7 @@ const detail::ProblemKind& detail::kind_of(Tag<Backward<SegmentReduce>> /*tag*/)
 std::size_t workspace_bytes(const Backward<SegmentReduce>& problem, const SegmentSizes& sizes) {
   ops::segment::check_backward(problem);
   ops::segment::check_sizes(sizes, ops::segment::stride_of(problem.forward));
-  return ops::segment::Memory(nullptr, problem, sizes).carver.used();
+  return ops::segment::BackwardMemory(nullptr, problem, sizes).carver.used();
 }
 
 }  // namespace shapejit

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 
 namespace shapejit::ops::segment {
 namespace {
@@ -13,8 +12,6 @@ using Role = Tensor::Role;
 
 /// Among the sizes when the user's files have no x, so that there can be no `dweights`.
 constexpr std::string_view without_x = "without_x";
-
-constexpr std::int64_t largest_count = std::numeric_limits<std::int32_t>::max();
 
 SegmentSizes sizes_from(const Sizes& sizes) {
   return {sizes.at("rows"), sizes.at("entries"), sizes.at("segments")};

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 namespace shapejit::ops::segment {
@@ -13,8 +12,6 @@ namespace {
 using Lengths = ExampleFields::Lengths;
 using Indices = ExampleFields::Indices;
 using List = std::vector<std::int32_t>;
-
-constexpr std::int64_t largest_count = std::numeric_limits<std::int32_t>::max();
 
 constexpr jit::Choice lengths_choices[] = {{"constant", Lengths::constant},
                                            {"uniform", Lengths::uniform},

@@ -8,8 +8,8 @@ namespace ops::segment {
 namespace {
 
 /// The workspace. Grouping and the reduction use its scratch one after the other.
-struct Memory {
-  Memory(void* block, const SegmentReduce& problem, const SegmentSizes& sizes)
+struct ForwardMemory {
+  ForwardMemory(void* block, const SegmentReduce& problem, const SegmentSizes& sizes)
       : carver(block),
         grouped(carver, problem.segments, sizes),
         scratch(carver.take_bytes(
@@ -40,9 +40,10 @@ class ForwardPass {
     require_tensor("x", arguments.x, inputs.rows, problem_.dtype);
     require_tensor("y", arguments.y, sizes.segments, out_dtype_of(problem_));
     require_argmax(problem_, sizes, arguments.argmax);
-    require_workspace(op_name, arguments.workspace, Memory(nullptr, problem_, sizes).carver.used());
+    require_workspace(op_name, arguments.workspace,
+                      ForwardMemory(nullptr, problem_, sizes).carver.used());
 
-    const Memory memory(arguments.workspace.data, problem_, sizes);
+    const ForwardMemory memory(arguments.workspace.data, problem_, sizes);
     grouping_.launch(queue, structure, memory.grouped, memory.scratch);
     inputs.csr = grouping_.csr(structure, memory.grouped);
     inputs.workspace = memory.scratch;
@@ -78,6 +79,7 @@ class ForwardKind final : public detail::ProblemKindOf<SegmentReduce> {
   [[nodiscard]] std::vector<jit::Field> fields_of(SegmentReduce& problem) const override {
     return problem_fields(problem);
   }
+  void normalize(SegmentReduce& problem) const override { normalize_fields(problem); }
 };
 
 }  // namespace
@@ -91,7 +93,7 @@ const detail::ProblemKind& detail::kind_of(Tag<SegmentReduce> /*tag*/) noexcept 
 std::size_t workspace_bytes(const SegmentReduce& problem, const SegmentSizes& sizes) {
   ops::segment::check_problem(problem);
   ops::segment::check_sizes(sizes, ops::segment::stride_of(problem));
-  return ops::segment::Memory(nullptr, problem, sizes).carver.used();
+  return ops::segment::ForwardMemory(nullptr, problem, sizes).carver.used();
 }
 
 }  // namespace shapejit

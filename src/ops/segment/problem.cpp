@@ -2,15 +2,13 @@
 
 #include "ops/check_choices.hpp"
 #include "ops/choices.hpp"
+#include "ops/normal_form.hpp"
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 
 namespace shapejit::ops::segment {
 namespace {
-
-constexpr std::int64_t largest_count = std::numeric_limits<std::int32_t>::max();
 
 constexpr jit::Choice reduce_choices[] = {
     {"sum", Reduce::sum}, {"mean", Reduce::mean}, {"sqrt_n", Reduce::sqrt_n}, {"max", Reduce::max},
@@ -91,6 +89,16 @@ std::vector<jit::Field> problem_fields(SegmentReduce& problem) {
 
 std::vector<jit::Field> problem_fields(SegmentTranspose& problem) {
   return structure_fields(problem);
+}
+
+void normalize_fields(SegmentReduce& problem) {
+  drop_if_default(problem.row_stride, problem.width);
+  drop_if_default(problem.out_dtype, problem.dtype);
+  drop_if_default(problem.segments_dtype, problem.index_dtype);
+}
+
+void normalize_fields(SegmentTranspose& problem) {
+  drop_if_default(problem.segments_dtype, problem.index_dtype);
 }
 
 void check_problem(const SegmentReduce& problem) {

@@ -8,6 +8,7 @@
 
 #include <shapejit/segment.hpp>
 
+#include <limits>
 #include <string_view>
 #include <vector>
 
@@ -15,9 +16,13 @@
 namespace shapejit::ops::segment {
 
 inline constexpr std::string_view op_name = "segment_reduce";
+inline constexpr std::int64_t largest_count = std::numeric_limits<std::int32_t>::max();
 
 std::vector<jit::Field> problem_fields(SegmentReduce& problem);
 std::vector<jit::Field> problem_fields(SegmentTranspose& problem);
+
+void normalize_fields(SegmentReduce& problem);
+void normalize_fields(SegmentTranspose& problem);
 
 // These throw InputError.
 void check_problem(const SegmentReduce& problem);

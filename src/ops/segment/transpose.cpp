@@ -41,6 +41,7 @@ class TransposeKind final : public detail::ProblemKindOf<SegmentTranspose> {
   [[nodiscard]] std::vector<jit::Field> fields_of(SegmentTranspose& problem) const override {
     return problem_fields(problem);
   }
+  void normalize(SegmentTranspose& problem) const override { normalize_fields(problem); }
 };
 
 }  // namespace

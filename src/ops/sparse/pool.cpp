@@ -3,6 +3,7 @@
 #include "ops/check_choices.hpp"
 #include "ops/choices.hpp"
 #include "ops/gather/gather.hpp"
+#include "ops/normal_form.hpp"
 #include "ops/sparse/fields.hpp"
 #include "ops/sparse/memory.hpp"
 #include "ops/sparse/reduction.hpp"
@@ -117,6 +118,10 @@ void launch_pass(const gather::Backward& pass, const gather::Reduction& reductio
               operands.gradients({.dy = arguments.y, .dx = arguments.x}));
 }
 
+SparsePool& pool_of(SparsePool& problem) { return problem; }
+SparsePool& pool_of(Backward<SparsePool>& problem) { return problem.forward; }
+SparsePool& pool_of(SparseUnpool& problem) { return problem.pool; }
+
 /// `Pass` is the gather-reduce that computes a `P`.
 template <class P, class Pass>
 class PoolKind final : public detail::ProblemKindOf<P> {
@@ -147,15 +152,16 @@ class PoolKind final : public detail::ProblemKindOf<P> {
 
  private:
   [[nodiscard]] std::vector<jit::Field> fields_of(P& problem) const override {
-    if constexpr (std::is_same_v<P, SparsePool>) {
-      return pool_fields(problem);
-    } else if constexpr (std::is_same_v<P, SparseUnpool>) {
-      return pool_fields(problem.pool);
-    } else {
-      std::vector<jit::Field> fields = pool_fields(problem.forward);
+    std::vector<jit::Field> fields = pool_fields(pool_of(problem));
+    if constexpr (std::is_same_v<P, Backward<SparsePool>>) {
       fields.push_back({"accumulate", &problem.accumulate, "Add to dx instead of overwriting it."});
-      return fields;
     }
+    return fields;
+  }
+
+  void normalize(P& problem) const override {
+    SparsePool& pool = pool_of(problem);
+    normalize_window(pool, !pool.submanifold);
   }
 };
 

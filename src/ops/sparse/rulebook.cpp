@@ -2,6 +2,7 @@
 #include "jit/engine_access.hpp"
 #include "jit/problem_kind.hpp"
 #include "ops/check_choices.hpp"
+#include "ops/normal_form.hpp"
 #include "ops/sparse/builders.hpp"
 #include "ops/sparse/fields.hpp"
 #include "ops/sparse/memory.hpp"
@@ -39,6 +40,9 @@ class RulebookKind final : public detail::ProblemKindOf<SparseRulebook> {
  private:
   [[nodiscard]] std::vector<jit::Field> fields_of(SparseRulebook& problem) const override {
     return window_fields(problem);
+  }
+  void normalize(SparseRulebook& problem) const override {
+    normalize_window(problem, !problem.submanifold);
   }
 };
 
