@@ -25,6 +25,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 add_compile_options(-Wall -Wextra -Wshadow)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # At -O3, g++ 12 warns falsely on adding a literal to a string.

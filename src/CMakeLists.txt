@@ -9,7 +9,9 @@ add_custom_command(
 
 # The command and the tests link this archive, where the private parts are within reach.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(shapejit_private STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+add_library(shapejit_private STATIC ${sources})
+shapejit_unite_by_folder(shapejit_private)
+target_sources(shapejit_private PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 target_include_directories(shapejit_private PUBLIC ${PROJECT_SOURCE_DIR}/include . templates)
 target_include_directories(shapejit_private SYSTEM PRIVATE ${SHAPEJIT_XXHASH_INCLUDE_DIR})
 target_compile_definitions(shapejit_private PRIVATE SHAPEJIT_VERSION="${PROJECT_VERSION}")

@@ -70,7 +70,7 @@ void print_totals(const std::map<std::string, PassTotals>& passes, std::size_t f
   if (failures > 0) print_line("{} FAILED", counted(failures, "case"));
 }
 
-int run(const SessionRequest& request, bool json) {
+int run_bench(const SessionRequest& request, bool json) {
   const manifest::Document document = request.input.read();
   const Engine engine;
   Session session(engine, request, document, 0);
@@ -117,7 +117,7 @@ Verb bench_verb() {
   return {.name = "bench",
           .summary = "Check each case, then time it against a plain copy",
           .flags = request->flags({}),
-          .run = [request](bool json) { return run(*request, json); }};
+          .run = [request](bool json) { return run_bench(*request, json); }};
 }
 
 }  // namespace shapejit::tools

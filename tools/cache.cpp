@@ -16,19 +16,19 @@
 namespace shapejit::tools {
 namespace {
 
-struct Request {
+struct CacheRequest {
   std::string path;  ///< A bundle, a cache folder, or empty for the configured cache.
   std::string max_size;
   std::int64_t unused_days = 0;
 };
 
 /// What is not a folder is read as a bundle, so that a mistyped path is an error.
-bool names_bundle(const Request& request) {
+bool names_bundle(const CacheRequest& request) {
   std::error_code missing;
   return !request.path.empty() && !std::filesystem::is_directory(request.path, missing);
 }
 
-DiskCache cache_of(const Request& request) {
+DiskCache cache_of(const CacheRequest& request) {
   if (names_bundle(request)) {
     reject_file(request.path,
                 cache::Bundle::is_bundle(request.path)
@@ -65,7 +65,7 @@ Json to_json(const StoredKernel& kernel) {
   return json;
 }
 
-int bundle_stats(const Request& request, bool json) {
+int bundle_stats(const CacheRequest& request, bool json) {
   const BundleReport bundle = inspect_bundle(request.path);
   Json::Array targets;
   std::string names;
@@ -90,7 +90,7 @@ int bundle_stats(const Request& request, bool json) {
   return exit_success;
 }
 
-int stats(const Request& request, bool json) {
+int stats(const CacheRequest& request, bool json) {
   if (names_bundle(request)) return bundle_stats(request, json);
   const DiskCache cache = cache_of(request);
   const CacheUsage usage = cache.usage();
@@ -106,7 +106,7 @@ int stats(const Request& request, bool json) {
   return exit_success;
 }
 
-int list(const Request& request, bool json) {
+int list(const CacheRequest& request, bool json) {
   const std::vector<StoredKernel> kernels =
       names_bundle(request) ? inspect_bundle(request.path).kernels : cache_of(request).list();
   if (json) {
@@ -130,20 +130,20 @@ int list(const Request& request, bool json) {
   return exit_success;
 }
 
-struct Findings {
+struct CacheFindings {
   std::string place;
   std::size_t entries = 0;
   std::vector<std::string> damaged{};
   std::vector<std::string> stale{};
 };
 
-Findings examine(const Request& request) {
+CacheFindings examine(const CacheRequest& request) {
   if (names_bundle(request)) {
     const BundleReport bundle = inspect_bundle(request.path);
     return {.place = request.path, .entries = bundle.kernels.size(), .stale = bundle.stale};
   }
   const DiskCache cache = cache_of(request);
-  Findings findings{.place = place_of(cache)};
+  CacheFindings findings{.place = place_of(cache)};
   for (const StoredKernel& kernel : cache.list()) {
     findings.entries += 1;
     if (kernel.damaged) findings.damaged.push_back(kernel.location);
@@ -151,7 +151,7 @@ Findings examine(const Request& request) {
   return findings;
 }
 
-int verify(const Request& request, bool json) {
+int verify(const CacheRequest& request, bool json) {
   const auto [place, entries, damaged, stale] = examine(request);
   if (json) {
     print_json(Json::Object{{"entries", entries},
@@ -184,7 +184,7 @@ int report_removal(const DiskCache& cache, const CacheUsage& removed, bool json)
   return exit_success;
 }
 
-int prune(const Request& request, bool json) {
+int prune(const CacheRequest& request, bool json) {
   PruneOptions options;
   if (!request.max_size.empty()) {
     options.max_size = parse_size(request.max_size);
@@ -201,7 +201,7 @@ int prune(const Request& request, bool json) {
   return report_removal(cache, cache.prune(options), json);
 }
 
-int clear(const Request& request, bool json) {
+int clear(const CacheRequest& request, bool json) {
   const DiskCache cache = cache_of(request);
   return report_removal(cache, cache.clear(), json);
 }
@@ -209,8 +209,8 @@ int clear(const Request& request, bool json) {
 }  // namespace
 
 Verb cache_verb() {
-  const auto request = std::make_shared<Request>();
-  const auto with = [&](int (*action)(const Request&, bool)) {
+  const auto request = std::make_shared<CacheRequest>();
+  const auto with = [&](int (*action)(const CacheRequest&, bool)) {
     return [request, action](bool json) { return action(*request, json); };
   };
   const Flag either{"PATH", &request->path, "A bundle or a cache folder; by default the cache"};

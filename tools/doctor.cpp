@@ -125,7 +125,7 @@ Json examine_settings(const Findings& findings, const Engine& engine) {
   return settings;
 }
 
-int run(bool json) {
+int run_doctor(bool json) {
   const Engine engine;
   Findings findings(json);
   findings.add("version", [&] {
@@ -147,7 +147,7 @@ int run(bool json) {
 Verb doctor_verb() {
   return {.name = "doctor",
           .summary = "Show the driver, the GPUs, NVRTC, the cache and every setting",
-          .run = run};
+          .run = run_doctor};
 }
 
 }  // namespace shapejit::tools

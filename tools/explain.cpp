@@ -7,7 +7,7 @@ namespace {
 
 using detail::EngineAccess;
 
-struct Request {
+struct ExplainRequest {
   ProblemInput input;
   std::vector<std::string> targets;
 };
@@ -130,7 +130,7 @@ Json explain(const manifest::Entry& entry, const Problem& problem, const Destina
                       {"kernels", kernels}};
 }
 
-int run(const Request& request, bool json) {
+int run_explain(const ExplainRequest& request, bool json) {
   const manifest::Document document = request.input.read();
   // With no memory tier, a kernel that two problems share is found where it is stored both times.
   const Engine engine({.max_cubin_bytes = 0});
@@ -158,14 +158,14 @@ int run(const Request& request, bool json) {
 }  // namespace
 
 Verb explain_verb() {
-  const auto request = std::make_shared<Request>();
+  const auto request = std::make_shared<ExplainRequest>();
   return {.name = "explain",
           .summary = "Show each problem's strategy, source, key and registers, and if it is cached",
           .flags = request->input.flags({target_flag(
               request->targets,
               "The architectures; by default this machine's GPUs, or with none the manifest's "
               "targets")}),
-          .run = [request](bool json) { return run(*request, json); }};
+          .run = [request](bool json) { return run_explain(*request, json); }};
 }
 
 }  // namespace shapejit::tools

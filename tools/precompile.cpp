@@ -14,7 +14,7 @@
 namespace shapejit::tools {
 namespace {
 
-struct Request {
+struct PrecompileRequest {
   std::string input;
   std::string output;
   std::vector<std::string> targets;
@@ -33,7 +33,7 @@ Shard parse_shard(const std::string& text) {
   reject_argument("precompile", "--shard", "is \"{}\"; it must be I/N, such as 2/8", text);
 }
 
-Manifest read_input(const Request& request) {
+Manifest read_input(const PrecompileRequest& request) {
   if (cache::Bundle::is_bundle(request.input)) return read_bundle_manifest(request.input);
   if (std::error_code missing;
       std::filesystem::equivalent(request.input, request.output, missing)) {
@@ -42,7 +42,7 @@ Manifest read_input(const Request& request) {
   return Manifest::read(request.input);
 }
 
-int run(const Request& request, bool json) {
+int run_precompile(const PrecompileRequest& request, bool json) {
   std::optional<Progress> progress;
   const PrecompileOptions options{.targets = parse_targets(request.targets),
                                   .shard = parse_shard(request.shard),
@@ -78,7 +78,7 @@ int run(const Request& request, bool json) {
 }  // namespace
 
 Verb precompile_verb() {
-  const auto request = std::make_shared<Request>();
+  const auto request = std::make_shared<PrecompileRequest>();
   return {
       .name = "precompile",
       .summary = "Build a bundle that runs a manifest's problems with no compiler",
@@ -89,7 +89,7 @@ Verb precompile_verb() {
                 {"--shard", &request->shard, "Only part I of N; I may count from 0 or from 1",
                  "I/N"},
                 {"-j,--jobs", &request->jobs, "Worker processes; by default one per core", "N"}},
-      .run = [request](bool json) { return run(*request, json); }};
+      .run = [request](bool json) { return run_precompile(*request, json); }};
 }
 
 }  // namespace shapejit::tools

@@ -14,7 +14,7 @@
 namespace shapejit::tools {
 namespace {
 
-struct Request {
+struct RunRequest {
   ProblemInput input;
   std::string name;
   std::vector<std::string> inputs;
@@ -126,7 +126,7 @@ void print_outputs(const manifest::Entry& entry, const Assignments& paths,
                    message.starts_with(files) ? message : files + message);
 }
 
-int run(const Request& request, bool json) {
+int run_case(const RunRequest& request, bool json) {
   Assignments input_paths = parse_assignments("--in", "NAME=FILE, such as x=x.npy", request.inputs);
   const Assignments output_paths =
       parse_assignments("--out", "NAME=FILE, such as y=y.npy", request.outputs);
@@ -173,7 +173,7 @@ Flag assignments_flag(std::string name, std::vector<std::string>& words, std::st
 }  // namespace
 
 Verb run_verb() {
-  const auto request = std::make_shared<Request>();
+  const auto request = std::make_shared<RunRequest>();
   return {.name = "run",
           .summary = "Launch one problem on NumPy files",
           .flags = request->input.flags(
@@ -184,7 +184,7 @@ Verb run_verb() {
                assignments_flag("--size", request->sizes,
                                 "A count that the files do not show, such as segments=100",
                                 "NAME=N...")}),
-          .run = [request](bool json) { return run(*request, json); }};
+          .run = [request](bool json) { return run_case(*request, json); }};
 }
 
 }  // namespace shapejit::tools

@@ -7,7 +7,7 @@
 namespace shapejit::tools {
 namespace {
 
-struct Request : SessionRequest {
+struct TuneRequest : SessionRequest {
   std::int64_t candidates = static_cast<std::int64_t>(TuneOptions{}.candidates);
   bool all = false;
 };
@@ -128,7 +128,7 @@ class Report {
   std::size_t failures_ = 0;
 };
 
-int run(const Request& request, bool json) {
+int run_tune(const TuneRequest& request, bool json) {
   const manifest::Document document = request.input.read();
   const auto candidates = static_cast<std::size_t>(request.candidates);
   const Engine engine;
@@ -154,7 +154,7 @@ int run(const Request& request, bool json) {
 }  // namespace
 
 Verb tune_verb() {
-  const auto request = std::make_shared<Request>();
+  const auto request = std::make_shared<TuneRequest>();
   return {.name = "tune",
           .summary = "Time each problem's candidate strategies and store the winners",
           .flags = request->flags(
@@ -163,7 +163,7 @@ Verb tune_verb() {
                             request->candidates),
                 "N"},
                {"--all", &request->all, "List every candidate, as --json does"}}),
-          .run = [request](bool json) { return run(*request, json); }};
+          .run = [request](bool json) { return run_tune(*request, json); }};
 }
 
 }  // namespace shapejit::tools

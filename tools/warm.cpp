@@ -8,14 +8,14 @@
 namespace shapejit::tools {
 namespace {
 
-struct Request {
+struct WarmRequest {
   ProblemInput input;
   std::vector<std::string> targets;
   std::int64_t jobs = 0;
   std::int64_t candidates = 0;
 };
 
-int run(const Request& request, bool json) {
+int run_warm(const WarmRequest& request, bool json) {
   const manifest::Document document = request.input.read();
   const Engine engine;
   const std::string& folder = detail::EngineAccess::settings(engine).cache_dir;
@@ -55,7 +55,7 @@ int run(const Request& request, bool json) {
 }  // namespace
 
 Verb warm_verb() {
-  const auto request = std::make_shared<Request>();
+  const auto request = std::make_shared<WarmRequest>();
   return {.name = "warm",
           .summary = "Compile a manifest's kernels into the cache",
           .flags = request->input.flags(
@@ -65,7 +65,7 @@ Verb warm_verb() {
                jobs_flag(request->jobs),
                {"--candidates", &request->candidates,
                 "Also what bench and tune --candidates N launch", "N"}}),
-          .run = [request](bool json) { return run(*request, json); }};
+          .run = [request](bool json) { return run_warm(*request, json); }};
 }
 
 }  // namespace shapejit::tools

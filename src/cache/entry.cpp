@@ -6,8 +6,8 @@
 namespace shapejit::cache {
 namespace {
 
-constexpr std::string_view magic = "SJKERNEL";
-constexpr std::uint32_t version = 1;
+constexpr std::string_view entry_magic = "SJKERNEL";
+constexpr std::uint32_t entry_version = 1;
 
 }  // namespace
 
@@ -15,7 +15,11 @@ std::string CompilerVersion::to_string() const { return fmt::format("{}.{}", maj
 
 std::string encode(const Entry& entry) {
   ByteWriter writer;
-  writer.raw(magic).u32(version).key(entry.key).text(entry.label).text(entry.lowered_name);
+  writer.raw(entry_magic)
+      .u32(entry_version)
+      .key(entry.key)
+      .text(entry.label)
+      .text(entry.lowered_name);
   writer.u32(entry.architecture).u32(entry.compiler.major).u32(entry.compiler.minor);
   writer.u32(entry.registers).u32(entry.spill_bytes).u32(entry.general);
   writer.u32(entry.parameter_sizes.size());
@@ -30,7 +34,8 @@ std::string encode(const Entry& entry) {
 
 std::optional<Entry> decode_entry(std::string_view bytes) {
   ByteReader reader = ByteReader::unseal(bytes);
-  if (reader.raw(magic.size()) != magic || reader.u32() != version) return std::nullopt;
+  if (reader.raw(entry_magic.size()) != entry_magic || reader.u32() != entry_version)
+    return std::nullopt;
   Entry entry{.key = reader.key(),
               .label = std::string(reader.text()),
               .lowered_name = std::string(reader.text()),

@@ -10,14 +10,13 @@ namespace shapejit::harness {
 namespace {
 
 using detail::EngineAccess;
-using Role = ops::Step::Role;
 
 /// The plans that a program would get, never provisional ones.
 std::vector<LoadedPlan> selected_plans(const Station& station, const Trial& trial) {
   std::vector<LoadedPlan> plans = trial.general_plans();
   for (std::size_t index = 0; index < plans.size(); ++index) {
     const auto& [problem, role] = trial.steps()[index];
-    if (role == Role::example) continue;
+    if (role == ops::Step::Role::example) continue;
     const jit::Selection selection = EngineAccess::select(
         station.engine(), problem, station.device().target, station.device().name);
     plans[index] = EngineAccess::load(station.engine(), problem, selection.strategy);
@@ -105,7 +104,7 @@ Benchmark benchmark(Station& station, const ops::Case& item, const ops::Example&
   Benchmark result;
   result.fault = trial.check(plans).value_or("");
   for (std::size_t step = 0; step < plans.size(); ++step) {
-    if (trial.steps()[step].role == Role::work) {
+    if (trial.steps()[step].role == ops::Step::Role::work) {
       result.strategies.push_back(EngineAccess::strategy(*plans[step]).to_string());
     } else {
       plans[step] = nullptr;
@@ -131,7 +130,7 @@ std::vector<Contest> race(Station& station, const ops::Case& item, const ops::Ex
   const std::vector<LoadedPlan> sound = sound_plans(station, trial);
   std::vector<Heat> heats;
   for (std::size_t step = 0; step < sound.size(); ++step) {
-    if (trial.steps()[step].role != Role::work) continue;
+    if (trial.steps()[step].role != ops::Step::Role::work) continue;
     heats.push_back(check_candidates(station, trial, sound, step, limit));
   }
   // Timing copies the buffers as a check leaves them, and a failed one may leave anything.

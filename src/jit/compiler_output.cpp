@@ -8,7 +8,7 @@
 namespace shapejit::jit {
 namespace {
 
-constexpr std::string_view digits = "0123456789";
+constexpr std::string_view decimal_digits = "0123456789";
 
 /// What follows the first `mark`; empty if there is none.
 std::string_view after(std::string_view text, std::string_view mark) {
@@ -26,7 +26,7 @@ int number_before(std::string_view text, std::string_view mark) {
   const std::size_t at = text.find(mark);
   if (at == std::string_view::npos) return 0;
   text = text.substr(0, at);
-  return leading_number(text.substr(text.find_last_not_of(digits) + 1));
+  return leading_number(text.substr(text.find_last_not_of(decimal_digits) + 1));
 }
 
 /// Reads " .u64 .ptr .align 1 name" or " .align 8 .b8 name[24]".

@@ -14,8 +14,6 @@ namespace {
 using Real = long double;
 using Wide = __int128;
 
-constexpr Real infinity = std::numeric_limits<Real>::infinity();
-
 bool same(Real left, Real right) {
   return left == right || (std::isnan(left) && std::isnan(right));
 }
@@ -156,7 +154,7 @@ ForwardReference reference_forward(const Pooling& pooling, const Values& x) {
       return;
     }
     const Tap* const winner = winner_of(pooling, window, x);
-    const Real lowest = is_float(pooling.dtype) ? -infinity : integer_range(pooling.dtype).least;
+    const Real lowest = is_float(pooling.dtype) ? -HUGE_VALL : integer_range(pooling.dtype).least;
     result.y.push_back({winner != nullptr ? x[winner->input] : lowest});
     if (pooling.argmax != Argmax::none) result.argmax.push_back({argmax_of(pooling, winner)});
   });

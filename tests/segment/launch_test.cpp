@@ -31,7 +31,7 @@ SegmentData skewed_data(const SegmentReduce& problem, std::int64_t entries, std:
   return random_data(problem, skewed_lengths(entries, random), 300, random);
 }
 
-void train(const SegmentTensors& tensors) {
+void launch_both(const SegmentTensors& tensors) {
   shared_engine().plan(tensors.backward.forward).launch(tensors.forward_arguments());
   shared_engine().plan(tensors.backward).launch(tensors.backward_arguments());
 }
@@ -47,11 +47,11 @@ TEST(Launch, RepeatsBitForBit) {
   for (const SegmentReduce& problem : {embedding_bag, plain_bag, SegmentReduce{}}) {
     const std::int64_t entries = (on_gpu() ? 2000000 : 20000) / (problem.width + 3);
     const SegmentTensors tensors({problem}, skewed_data(problem, entries, 1));
-    train(tensors);
+    launch_both(tensors);
     const std::vector<std::byte> first = tensors.result_bytes();
     for (int repeat = 0; repeat < scaled(1); ++repeat) {
       if (repeat % 2 == 0) tensors.reset();
-      train(tensors);
+      launch_both(tensors);
       EXPECT_TRUE(tensors.result_bytes() == first) << Problem(problem);
     }
   }
@@ -90,7 +90,7 @@ TEST(Launch, OnePlanServesEveryCountFromNone) {
         Random random(lengths.size());
         const SegmentData data = random_data(problem, lengths, 70, random);
         const SegmentTensors tensors({problem}, data);
-        train(tensors);
+        launch_both(tensors);
         expect_reference(tensors, data);
       }
     }
@@ -101,7 +101,7 @@ TEST(Launch, TakesTensorsOneElementPastAlignment) {
   for (const SegmentReduce& problem : {embedding_bag, narrow_max}) {
     const SegmentData data = skewed_data(problem, 700, 3);
     const SegmentTensors tensors({problem}, data, 1);
-    train(tensors);
+    launch_both(tensors);
     expect_reference(tensors, data);
   }
 }

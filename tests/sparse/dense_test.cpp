@@ -13,21 +13,21 @@
 namespace shapejit::test {
 namespace {
 
-constexpr std::int64_t batches = 2;
-constexpr std::size_t channels = 2;
+constexpr std::int64_t grid_batches = 2;
+constexpr std::size_t grid_channels = 2;
 
 /// Rows of features, to and from a channels-last tensor.
 class Grid {
  public:
-  Grid(const Dims& extents, const Cloud& cloud) : cells_(batches) {
+  Grid(const Dims& extents, const Cloud& cloud) : cells_(grid_batches) {
     for (const std::int64_t extent : extents) cells_ *= static_cast<std::size_t>(extent);
     for (const Coordinate& site : cloud) {
       std::int64_t cell = site[0];
       for (std::size_t axis = 0; axis < extents.size(); ++axis) {
         cell = cell * extents[axis] + site[axis + 1];
       }
-      for (std::size_t channel = 0; channel < channels; ++channel) {
-        places_.push_back(static_cast<std::size_t>(cell) * channels + channel);
+      for (std::size_t channel = 0; channel < grid_channels; ++channel) {
+        places_.push_back(static_cast<std::size_t>(cell) * grid_channels + channel);
       }
     }
   }
@@ -35,7 +35,7 @@ class Grid {
   [[nodiscard]] std::size_t elements() const { return places_.size(); }
 
   [[nodiscard]] DeviceValues scatter(const std::vector<double>& rows, double elsewhere) const {
-    std::vector<double> dense(cells_ * channels, elsewhere);
+    std::vector<double> dense(cells_ * grid_channels, elsewhere);
     for (std::size_t index = 0; index < elements(); ++index) dense[places_[index]] = rows[index];
     return {DType::f64, dense};
   }
@@ -55,7 +55,7 @@ class Grid {
 
 template <class P>
 P dense_form(const SparseRulebook& window) {
-  P problem{.shape = {batches, channels},
+  P problem{.shape = {grid_batches, grid_channels},
             .kernel = window.global ? window.grid : window.kernel,
             .stride = window.submanifold ? Dims(1) : window.stride,
             .padding = window.submanifold ? Padding::same_upper() : window.padding,
@@ -84,7 +84,7 @@ class Comparison {
  public:
   Comparison(const SparseRulebook& window, const Cloud& cloud)
       : window_(window),
-        layer_(window, rulebook_capacity(window, std::ssize(cloud), batches)),
+        layer_(window, rulebook_capacity(window, std::ssize(cloud), grid_batches)),
         fine_(window.grid, cloud),
         coarse_(output_grid(window), build(cloud)) {}
 
@@ -94,7 +94,7 @@ class Comparison {
   [[nodiscard]] Results sparse(SparseReduce reduce, const std::vector<double>& x,
                                const std::vector<double>& dy) const {
     const SparsePool pool =
-        with_window({.reduce = reduce, .channels = channels, .dtype = DType::f64}, window_);
+        with_window({.reduce = reduce, .channels = grid_channels, .dtype = DType::f64}, window_);
     const Rulebook& rulebook = layer_.rulebook();
     const DeviceValues input(DType::f64, x);
     const DeviceValues gradient(DType::f64, dy);

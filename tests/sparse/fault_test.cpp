@@ -6,8 +6,8 @@ namespace shapejit::test {
 namespace {
 
 const SparseRulebook strided{.grid = {12, 30}, .kernel = 3, .stride = 2, .padding = 1};
-const SparseRulebook submanifold{.grid = {12, 30}, .kernel = 3, .submanifold = true};
-const SparseRulebook global{.grid = {12, 30}, .global = true};
+const SparseRulebook centred{.grid = {12, 30}, .kernel = 3, .submanifold = true};
+const SparseRulebook per_batch{.grid = {12, 30}, .global = true};
 
 void expect_fault(const Layer& layer, Fault fault, std::int64_t position) {
   EXPECT_EQ(layer.status().fault(), fault);
@@ -25,7 +25,7 @@ void expect_usable(const Layer& layer, const SparseRulebook& window,
 
 TEST(SparseFaults, SitesOutsideTheGridAreReportedAndLeftOut) {
   const Cloud outside = {{0, 12, 0}, {0, 0, -1}, {-1, 3, 3}, {5, 3, 3}, {0, 0x7fffffff, 2}};
-  for (const SparseRulebook& window : {strided, submanifold, global}) {
+  for (const SparseRulebook& window : {strided, centred, per_batch}) {
     for (const Coordinate& site : outside) {
       Random random(2);
       Cloud cloud = random_cloud(random, window.grid, 5, 120, true);
@@ -40,16 +40,16 @@ TEST(SparseFaults, SitesOutsideTheGridAreReportedAndLeftOut) {
 
 TEST(SparseFaults, ASubmanifoldReportsItsFirstRepeatedSite) {
   Random random(3);
-  Cloud cloud = random_cloud(random, submanifold.grid, 5, 1500, true);
+  Cloud cloud = random_cloud(random, centred.grid, 5, 1500, true);
   cloud[600] = cloud[41] = cloud[40];
   cloud[300] = cloud[2];
-  const Layer layer = Layer::built(submanifold, cloud, 5);
+  const Layer layer = Layer::built(centred, cloud, 5);
   expect_fault(layer, Fault::repeated_coordinate, 41);
-  expect_usable(layer, submanifold, reference_rulebook(submanifold, cloud, 5), cloud.size());
+  expect_usable(layer, centred, reference_rulebook(centred, cloud, 5), cloud.size());
 }
 
 TEST(SparseFaults, TooLittleCapacityKeepsTheFirstOutputsAndCountsThemAll) {
-  for (const SparseRulebook& window : {strided, submanifold, global}) {
+  for (const SparseRulebook& window : {strided, centred, per_batch}) {
     Random random(4);
     const Cloud cloud = random_cloud(random, window.grid, 5, 200, true);
     const ReferenceRulebook expected = reference_rulebook(window, cloud, 5);
@@ -68,7 +68,7 @@ TEST(SparseFaults, TooLittleCapacityKeepsTheFirstOutputsAndCountsThemAll) {
 
 TEST(SparseFaults, ACountOutOfRangeIsReportedAndClamped) {
   const Cloud cloud = {{0, 1, 1}, {0, 2, 2}};
-  for (const SparseRulebook& window : {strided, submanifold, global}) {
+  for (const SparseRulebook& window : {strided, centred, per_batch}) {
     for (const std::int32_t count : {-1, 3}) {
       const Layer layer(window, rulebook_capacity(window, 2, 1));
       layer.load(cloud);

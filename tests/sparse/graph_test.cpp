@@ -6,13 +6,13 @@
 namespace shapejit::test {
 namespace {
 
-constexpr std::int64_t batches = 3;
+constexpr std::int64_t graph_batches = 3;
 
 /// One pooling layer with its rulebook, its outputs and the gradient of its inputs.
 struct Stage {
   Stage(const SparsePool& problem, std::int64_t sites, std::int64_t outputs)
       : pool(problem),
-        capacity(rulebook_capacity(rulebook_of(pool), sites, batches, outputs)),
+        capacity(rulebook_capacity(rulebook_of(pool), sites, graph_batches, outputs)),
         layer(rulebook_of(pool), capacity),
         y(pool.dtype, static_cast<std::size_t>(outputs * pool.channels)),
         dx(pool.dtype, static_cast<std::size_t>(sites * pool.channels)),
@@ -39,7 +39,7 @@ struct Stage {
   /// Checks the stage on the inputs that it really had, and returns its outputs' coordinates.
   [[nodiscard]] Cloud expect(const Cloud& cloud, const DeviceValues& x,
                              const DeviceValues& dy) const {
-    const ReferenceRulebook expected = reference_rulebook(rulebook_of(pool), cloud, batches);
+    const ReferenceRulebook expected = reference_rulebook(rulebook_of(pool), cloud, graph_batches);
     layer.expect(expected, cloud.size());
     const std::vector<double> zeros(cloud.size() * static_cast<std::size_t>(pool.channels));
     expect_values(y, pool.dtype, reference_forward(pool, expected, x.download()));
@@ -90,7 +90,7 @@ void check_stack(SparsePool second) {
   Random random(1);
   for (const std::int64_t count : {sites / 3, sites, std::int64_t{5}, std::int64_t{0}, sites / 2}) {
     SCOPED_TRACE(testing::Message() << count << " sites");
-    const Cloud cloud = random_cloud(random, first.grid, batches, count, false);
+    const Cloud cloud = random_cloud(random, first.grid, graph_batches, count, false);
     fine.layer.load(cloud);
     coarse.layer.load({});
     for (const DeviceValues& buffer : {x, fine.y, fine.dx, coarse.y, coarse.dx}) buffer.fill();

@@ -7,7 +7,7 @@
 namespace shapejit::test {
 namespace {
 
-constexpr std::int64_t longest = 0x7fffffff;
+constexpr std::int64_t largest = 0x7fffffff;
 
 /// The field that an InputError blames.
 template <class Call>
@@ -30,16 +30,16 @@ TEST(SparseProblem, ImpossibleWindowsNameTheirField) {
       {{.kernel = 2}, "grid"},
       {{.grid = {2, 2, 2, 2, 2}, .kernel = 2}, "grid"},
       {{.grid = {4, 0}, .kernel = 1}, "grid"},
-      {{.grid = longest + 1, .kernel = 1}, "grid"},
-      {{.grid = {longest, longest, longest}, .kernel = 1}, "grid"},
+      {{.grid = largest + 1, .kernel = 1}, "grid"},
+      {{.grid = {largest, largest, largest}, .kernel = 1}, "grid"},
       {{.grid = 8}, "kernel"},
       {{.grid = 8, .kernel = 9}, "kernel"},
       {{.grid = {8, 8, 8}, .kernel = {2, 2}}, "kernel"},
       {{.grid = {200000, 200000}, .kernel = 100000, .stride = 1}, "kernel"},
       {{.grid = 8, .kernel = 2, .stride = 0}, "stride"},
       {{.grid = 8, .kernel = 2, .padding = -1}, "padding"},
-      {{.grid = 8, .kernel = 1, .padding = longest}, "padding"},
-      {{.grid = 8, .kernel = 3, .dilation = longest}, "dilation"},
+      {{.grid = 8, .kernel = 1, .padding = largest}, "padding"},
+      {{.grid = 8, .kernel = 3, .dilation = largest}, "dilation"},
       {{.grid = 8, .kernel = 2, .submanifold = true}, "kernel"},
       {{.grid = 8, .kernel = 3, .stride = 2, .submanifold = true}, "stride"},
       {{.grid = 8, .kernel = 3, .padding = 2, .submanifold = true}, "padding"},
@@ -55,7 +55,7 @@ TEST(SparseProblem, ImpossibleWindowsNameTheirField) {
 TEST(SparseProblem, ImpossibleFeaturesNameTheirField) {
   const std::pair<SparsePool, const char*> cases[] = {
       {{.channels = 0}, "channels"},
-      {{.channels = longest}, "channels"},
+      {{.channels = largest}, "channels"},
       {{.channels = 4, .spconv = SpconvLayout::pair_fwd}, "spconv"},
       {{.channels = 4, .dtype = DType::i32}, "dtype"},
       {{.reduce = SparseReduce{7}, .channels = 4}, "reduce"},
@@ -114,17 +114,17 @@ TEST(SparseSizes, MemoryFollowsTheSitesAndNotTheGrid) {
 }
 
 TEST(SparseSizes, LimitsAreRefused) {
-  const SparseRulebook window{.grid = {longest, longest}, .kernel = 2, .stride = 1};
+  const SparseRulebook window{.grid = {largest, largest}, .kernel = 2, .stride = 1};
   const auto blamed = [&](std::int64_t sites, std::int64_t batches, std::int64_t outputs) {
     return culprit([&] { return rulebook_capacity(window, sites, batches, outputs); });
   };
-  EXPECT_EQ(blamed(longest / 4, 4, 1), "nothing");
-  EXPECT_EQ(blamed(longest / 4 + 1, 4, 1), "sites");
+  EXPECT_EQ(blamed(largest / 4, 4, 1), "nothing");
+  EXPECT_EQ(blamed(largest / 4 + 1, 4, 1), "sites");
   EXPECT_EQ(blamed(-1, 1, 1), "sites");
   EXPECT_EQ(blamed(1, 5, 1), "batches");
   EXPECT_EQ(blamed(1, -1, 1), "batches");
   EXPECT_EQ(blamed(1, 1, -1), "outputs");
-  EXPECT_EQ(culprit([] { return rulebook_capacity(SpconvRulebook{}, 1, 1, 27, longest / 26); }),
+  EXPECT_EQ(culprit([] { return rulebook_capacity(SpconvRulebook{}, 1, 1, 27, largest / 26); }),
             "columns");
 }
 

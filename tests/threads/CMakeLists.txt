@@ -10,13 +10,14 @@ file(GLOB shared_state CONFIGURE_DEPENDS ${src}/cache/*.cpp ${src}/deploy/*.cpp 
 add_executable(threads_tests ${shared_state}
                ../cache/disk_store_test.cpp ../engine/ramp.cpp ../engine/threads_test.cpp
                ../deploy/precompile_test.cpp ../deploy/record_test.cpp ../deploy/site.cpp)
+shapejit_unite_by_folder(threads_tests)
 add_dependencies(threads_tests shapejit_command)
 target_compile_definitions(threads_tests PRIVATE
   $<TARGET_PROPERTY:shapejit_private,COMPILE_DEFINITIONS>)
 target_include_directories(threads_tests SYSTEM PRIVATE
   ${SHAPEJIT_XXHASH_INCLUDE_DIR} $<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(threads_tests PRIVATE -fsanitize=thread -O1 -g1)
-# mold may also pull a replaced object from the archive. The first definition wins.
+# The archive holds the replaced sources too. The first definition wins.
 target_link_options(threads_tests PRIVATE -fsanitize=thread LINKER:-z,muldefs)
 target_link_libraries(threads_tests PRIVATE shapejit_test_support)
 set_target_properties(threads_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -7,8 +7,9 @@
 namespace shapejit::ops::gather {
 namespace {
 
-constexpr std::int64_t threads = 256;
-constexpr std::int64_t span = 8 * threads - 1;  // With the offset that ends it: eight a thread.
+constexpr std::int64_t partition_threads = 256;
+constexpr std::int64_t span =
+    8 * partition_threads - 1;  // With the offset that ends it: eight a thread.
 constexpr std::string_view entry = "shapejit::device::partition";
 
 std::int64_t cut_bytes(std::int64_t tiles) { return 16 + round_up(8 * (tiles + 1), 16); }
@@ -23,7 +24,7 @@ Partition::Partition(jit::Program& program) {
   kernels.push_back({.source = jit::builtin_template("gather/partition.cuh"),
                      .entry = std::string(entry),
                      .label = "Partition",
-                     .constants = {{"threads", threads}, {"span", span}},
+                     .constants = {{"threads", partition_threads}, {"span", span}},
                      .general = true});
 }
 
@@ -47,10 +48,10 @@ device::Tiling Partition::launch(const jit::Queue& queue, const device::Csr& csr
                               .partials = arrivals + round_up(4 * tiles * size.slabs, 16)};
 
   const std::int64_t blocks = csr.segments.capacity / span + 1;
-  jit::LaunchShape shape = jit::linear_launch(blocks, threads);
+  jit::LaunchShape shape = jit::linear_launch(blocks, partition_threads);
   shape.overlap = true;
   shape.grid[1] =
-      static_cast<unsigned>(std::clamp<std::int64_t>(tiles / (blocks * threads), 1, 256));
+      static_cast<unsigned>(std::clamp<std::int64_t>(tiles / (blocks * partition_threads), 1, 256));
   queue.launch(kernel_, shape,
                device::PartitionParams{csr, tiling, static_cast<device::i32>(size.snap), status});
   return tiling;

@@ -5,7 +5,7 @@
 namespace shapejit::ops::segment {
 namespace {
 
-constexpr std::string_view path = "segment/grouping.cuh";
+constexpr std::string_view grouping_path = "segment/grouping.cuh";
 
 bool is_derived(Segments form) { return form == Segments::lengths || has_ids(form); }
 
@@ -18,9 +18,10 @@ Grouping::Arrays::Arrays(Carver& memory, Segments form, const SegmentSizes& size
 
 Grouping::Grouping(jit::Program& program, Segments form) : form_(form) {
   if (!is_derived(form)) return;
-  offsets_kernel_ = add_list_kernel(program, path, has_ids(form) ? "find_offsets" : "sum_lengths");
+  offsets_kernel_ =
+      add_list_kernel(program, grouping_path, has_ids(form) ? "find_offsets" : "sum_lengths");
   if (form != Segments::ids) return;
-  keys_kernel_ = add_list_kernel(program, path, "make_keys");
+  keys_kernel_ = add_list_kernel(program, grouping_path, "make_keys");
   sort_.emplace(program, DType::u32);
 }
 

@@ -7,7 +7,7 @@
 namespace shapejit::ops::segment {
 namespace {
 
-constexpr std::string_view path = "segment/transpose.cuh";
+constexpr std::string_view transpose_path = "segment/transpose.cuh";
 
 struct Scratch {
   Scratch(Carver& memory, const SegmentSizes& sizes)
@@ -25,7 +25,7 @@ struct Scratch {
 }  // namespace
 
 Labelling::Labelling(jit::Program& program)
-    : partition_(program), kernel_(add_list_kernel(program, path, "label_entries")) {}
+    : partition_(program), kernel_(add_list_kernel(program, transpose_path, "label_entries")) {}
 
 std::size_t Labelling::scratch_bytes(const SegmentSizes& sizes) {
   return gather::Partition::workspace_bytes(sizes.entries + sizes.segments, device::list_tile);
@@ -57,7 +57,7 @@ Transposition::Transposition(jit::Program& program, const SegmentTranspose& prob
       grouping_(program, problem.segments),
       labelling_(program),
       sort_(program, DType::u32),
-      link_kernel_(add_list_kernel(program, path, "link_entries")) {
+      link_kernel_(add_list_kernel(program, transpose_path, "link_entries")) {
   if (problem.gradient == Gradient::dense) {
     offsets_kernel_ = add_list_kernel(program, "segment/grouping.cuh", "find_offsets");
   }

@@ -10,7 +10,7 @@ namespace shapejit::ops {
 namespace {
 
 // On an H100, a million pairs with 32-bit keys take 77 us, and CUB 74.
-constexpr std::int64_t threads = 256;
+constexpr std::int64_t sort_threads = 256;
 constexpr std::int64_t resident_blocks = 3;
 constexpr std::int64_t window = 8;
 /// Each counting block ends with an atomic per digit and pass, so few blocks share the tiles.
@@ -21,13 +21,13 @@ std::int64_t items_for(DType key) { return key == DType::u64 ? 12 : 16; }
 }  // namespace
 
 RadixSort::RadixSort(jit::Program& program, DType key)
-    : first_kernel_(program.kernels.size()), tile_size_(threads * items_for(key)) {
+    : first_kernel_(program.kernels.size()), tile_size_(sort_threads * items_for(key)) {
   for (const char* entry : {"shapejit::device::radix_count", "shapejit::device::radix_pass"}) {
     program.kernels.push_back({.source = jit::builtin_template("sort/radix_sort.cuh"),
                                .entry = entry,
                                .label = "RadixSort",
                                .constants = {{"Key", key},
-                                             {"threads", threads},
+                                             {"threads", sort_threads},
                                              {"items", items_for(key)},
                                              {"resident_blocks", resident_blocks},
                                              {"window", window}},
@@ -36,7 +36,7 @@ RadixSort::RadixSort(jit::Program& program, DType key)
 }
 
 std::size_t RadixSort::workspace_bytes(std::int64_t capacity, DType key) {
-  const auto tiles = static_cast<std::size_t>(ceil_div(capacity, threads * items_for(key)));
+  const auto tiles = static_cast<std::size_t>(ceil_div(capacity, sort_threads * items_for(key)));
   const std::size_t passes = 8 * size_of(key) / device::radix_bits;
   return passes * (sizeof(device::RadixTotals) + tiles * device::radix_size * sizeof(device::u32));
 }
@@ -53,11 +53,12 @@ SortBuffer RadixSort::launch(const jit::Queue& queue, const SortArguments& argum
   auto* const chain = reinterpret_cast<device::u32*>(totals + passes);
 
   queue.fill(totals, 0, static_cast<std::size_t>(passes) * sizeof(device::RadixTotals));
-  queue.launch(first_kernel_, jit::linear_launch(std::min(tiles, most_counting_blocks), threads),
+  queue.launch(first_kernel_,
+               jit::linear_launch(std::min(tiles, most_counting_blocks), sort_threads),
                device::RadixCountParams{arguments.data.keys, arguments.count, passes, digit_bits,
                                         totals, chain});
 
-  jit::LaunchShape shape = jit::linear_launch(tiles, threads);
+  jit::LaunchShape shape = jit::linear_launch(tiles, sort_threads);
   shape.overlap = true;
   SortBuffer from = arguments.data;
   SortBuffer to = arguments.spare;

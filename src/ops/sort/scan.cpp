@@ -5,25 +5,27 @@
 namespace shapejit::ops {
 namespace {
 
-constexpr std::int64_t threads = 256;
+constexpr std::int64_t scan_threads = 256;
 constexpr std::int64_t narrow_items = 23;
 constexpr std::int64_t wide_items = 15;
 
 /// The total has a position too, so there is always a tile.
 std::int64_t tiles_for(std::int64_t capacity, std::int64_t items) {
-  return capacity / (threads * items) + 1;
+  return capacity / (scan_threads * items) + 1;
 }
 
 }  // namespace
 
 Scan::Scan(jit::Program& program, DType input, DType output)
     : kernel_(program.kernels.size()), items_(output == DType::i64 ? wide_items : narrow_items) {
-  program.kernels.push_back(
-      {.source = jit::builtin_template("sort/scan.cuh"),
-       .entry = "shapejit::device::exclusive_scan",
-       .label = "Scan",
-       .constants = {{"Input", input}, {"Output", output}, {"threads", threads}, {"items", items_}},
-       .general = true});
+  program.kernels.push_back({.source = jit::builtin_template("sort/scan.cuh"),
+                             .entry = "shapejit::device::exclusive_scan",
+                             .label = "Scan",
+                             .constants = {{"Input", input},
+                                           {"Output", output},
+                                           {"threads", scan_threads},
+                                           {"items", items_}},
+                             .general = true});
 }
 
 std::size_t Scan::workspace_bytes(std::int64_t capacity) {
@@ -34,7 +36,7 @@ void Scan::launch(const jit::Queue& queue, const void* input, void* output, devi
                   void* workspace) const {
   const std::int64_t tiles = tiles_for(count.capacity, items_);
   queue.fill(workspace, 0, chain_bytes(tiles));
-  queue.launch(kernel_, jit::linear_launch(tiles, threads),
+  queue.launch(kernel_, jit::linear_launch(tiles, scan_threads),
                device::ScanParams{input, output, count, static_cast<device::u64*>(workspace)});
 }
 

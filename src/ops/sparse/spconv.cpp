@@ -13,10 +13,10 @@ namespace {
 using device::u32;
 using device::u64;
 
-constexpr std::int64_t threads = 256;
-constexpr std::int64_t items = 8;
+constexpr std::int64_t table_threads = 256;
+constexpr std::int64_t table_items = 8;
 
-std::int64_t tiles_for(std::int64_t slots) { return slots / (threads * items) + 1; }
+std::int64_t tiles_for(std::int64_t slots) { return slots / (table_threads * table_items) + 1; }
 
 std::int64_t slots_of(std::int64_t taps, std::int64_t columns) {
   check_count("taps", taps);
@@ -28,8 +28,8 @@ std::int64_t slots_of(std::int64_t taps, std::int64_t columns) {
   return taps * columns;
 }
 
-struct Scratch {
-  Scratch(Carver carver, std::int64_t pairs)
+struct SpconvScratch {
+  SpconvScratch(Carver carver, std::int64_t pairs)
       : chain(carver.take_bytes(chain_bytes(tiles_for(pairs)))),
         sort(carver.take_bytes(RadixSort::workspace_bytes(pairs, DType::u32))),
         pair_sites(carver.take<u32>(pairs)),
@@ -86,7 +86,8 @@ class SpconvBuilder {
     const auto& arguments = *static_cast<const SpconvRulebookArguments*>(untyped);
     const device::RulebookView rulebook = view_of(arguments.rulebook);
     device::ImportParams params = table_of(layout_, arguments);
-    const Scratch scratch(Carver(arguments.workspace.data), arguments.rulebook.capacity.pairs);
+    const SpconvScratch scratch(Carver(arguments.workspace.data),
+                                arguments.rulebook.capacity.pairs);
     require_workspace(op_name, arguments.workspace, scratch.bytes);
 
     const std::int64_t slots = arguments.taps * arguments.columns;
@@ -95,13 +96,13 @@ class SpconvBuilder {
     params.pair_outputs = static_cast<u32*>(scratch.data.keys);
     params.pair_sites = scratch.pair_sites;
     queue.fill(scratch.chain, 0, chain_bytes(tiles_for(slots)));
-    queue.launch(pairs_, jit::linear_launch(tiles_for(slots), threads), params);
+    queue.launch(pairs_, jit::linear_launch(tiles_for(slots), table_threads), params);
 
     const device::Count pairs{static_cast<int>(slots), &rulebook.counts->pairs};
     const auto group = [&](SortBuffer data, SortBuffer spare, u32 rows, int* offsets) {
       const SortBuffer sorted =
           sort_.launch(queue, {data, spare, pairs, bits_for(rows), true, scratch.sort});
-      queue.launch(offsets_, jit::linear_launch(rows / threads + 1, threads),
+      queue.launch(offsets_, jit::linear_launch(rows / table_threads + 1, table_threads),
                    device::FindOffsetsParams{static_cast<u32*>(sorted.keys), pairs, offsets, rows});
       return sorted;
     };
@@ -115,14 +116,14 @@ class SpconvBuilder {
     const SortBuffer by_site =
         group(idle, {scratch.pair_sites, by_output.values}, params.sites, rulebook.site_offsets);
     queue.launch(
-        links_, jit::linear_launch(slots / threads + 1, threads),
+        links_, jit::linear_launch(slots / table_threads + 1, table_threads),
         device::ImportLinksParams{by_site.values, static_cast<u32*>(by_output.keys), rulebook});
   }
 
  private:
   static std::size_t add(jit::Program& program, std::string_view entry) {
     return add_kernel(program, "spconv.cuh", entry, nullptr,
-                      {{"threads", threads}, {"items", items}});
+                      {{"threads", table_threads}, {"items", table_items}});
   }
 
   SpconvLayout layout_;
@@ -153,7 +154,7 @@ SparseCapacity rulebook_capacity(const SpconvRulebook& /*problem*/, std::int64_t
 
 std::size_t workspace_bytes(const SpconvRulebook& /*problem*/, const SparseCapacity& capacity) {
   ops::sparse::check_capacity(capacity);
-  return ops::sparse::Scratch({}, capacity.pairs).bytes;
+  return ops::sparse::SpconvScratch({}, capacity.pairs).bytes;
 }
 
 }  // namespace shapejit

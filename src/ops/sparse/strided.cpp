@@ -50,8 +50,8 @@ Key key_of(const Window& window, std::int64_t batches) {
   return key;
 }
 
-struct Scratch {
-  Scratch(Carver carver, const Key& key, const SparseCapacity& capacity)
+struct StridedScratch {
+  StridedScratch(Carver carver, const Key& key, const SparseCapacity& capacity)
       : list_chain(carver.take_bytes(chain_bytes(capacity.sites / fewest_threads + 1))),
         link_chain(
             carver.take_bytes(chain_bytes(capacity.pairs / (link_threads * fewest_items) + 1))),
@@ -98,7 +98,7 @@ class StridedBuilder {
     const SparseCapacity& capacity = arguments.rulebook.capacity;
     const device::Cloud cloud = cloud_of(window_, arguments);
     const Key key = key_of(window_, capacity.batches);
-    const Scratch scratch(Carver(arguments.workspace.data), key, capacity);
+    const StridedScratch scratch(Carver(arguments.workspace.data), key, capacity);
     require_workspace(op_name, arguments.workspace, scratch.bytes);
 
     queue.fill(scratch.list_chain, 0, scratch.chains_bytes);
@@ -129,7 +129,7 @@ class StridedBuilder {
 
  private:
   [[nodiscard]] SortBuffer sort_pairs(const jit::Queue& queue, const Key& key,
-                                      const Scratch& scratch, device::Count pairs) const {
+                                      const StridedScratch& scratch, device::Count pairs) const {
     SortArguments step{.data = {scratch.words[0], scratch.order},
                        .spare = {scratch.spare_keys, scratch.spare_order},
                        .count = pairs,
@@ -180,7 +180,7 @@ jit::Program strided_program(const Window& window, const jit::Strategy& strategy
 }
 
 std::size_t strided_workspace_bytes(const Window& window, const SparseCapacity& capacity) {
-  return Scratch({}, key_of(window, capacity.batches), capacity).bytes;
+  return StridedScratch({}, key_of(window, capacity.batches), capacity).bytes;
 }
 
 }  // namespace shapejit::ops::sparse
