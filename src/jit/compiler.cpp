@@ -149,13 +149,19 @@ std::vector<std::string> Compiler::options_for(const KernelSource& source) const
 }
 
 cache::Entry Compiler::compile(const KernelSource& source) const {
-  std::vector<std::string> options = options_for(source);
-  cache::Entry entry = compile_with(source, options);
-  if (entry.spill_bytes == 0) return entry;
-  // ptxas spills a few registers to fit one more block, unless it is told that one block will do.
-  options.emplace_back("--ptxas-options=--minnctapersm=1");
-  cache::Entry roomier = compile_with(source, options);
-  return roomier.spill_bytes < entry.spill_bytes ? roomier : entry;
+  const std::vector<std::string> options = options_for(source);
+  cache::Entry best = compile_with(source, options);
+  // ptxas spills a few registers to fit more blocks, unless it is told that fewer will do.
+  int blocks = source.wished_blocks > 0 ? source.wished_blocks : 2;
+  while (best.spill_bytes > 0 && (blocks = blocks * 7 / 8) > 0) {
+    std::vector<std::string> roomier = options;
+    roomier.push_back(fmt::format("--ptxas-options=--minnctapersm={}", blocks));
+    if (source.wished_blocks > 0)
+      roomier.emplace_back("--ptxas-options=--override-directive-values");
+    cache::Entry entry = compile_with(source, roomier);
+    if (entry.spill_bytes < best.spill_bytes) best = std::move(entry);
+  }
+  return best;
 }
 
 cache::Entry Compiler::compile_with(const KernelSource& source,

@@ -62,6 +62,8 @@ struct KernelSpec {
   std::vector<Constant> constants;
   int shared_bytes = 0;  ///< The most dynamic shared memory that a launch asks for.
   bool general = false;  ///< Shared by many problems: it is counted apart, and serves misses.
+  /// The blocks per multiprocessor in its launch bounds, if fewer are better than a spill.
+  int wished_blocks = 0;
 };
 
 }  // namespace shapejit::jit

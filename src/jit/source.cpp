@@ -134,6 +134,7 @@ KernelSource generate_source(const KernelSpec& spec, int architecture, bool line
   source.architecture = architecture;
   source.label = identifier(spec.label);
   source.general = spec.general;
+  source.wished_blocks = spec.wished_blocks;
   source.expression =
       fmt::format("{}<{}::{}>", qualified(spec.entry), config_namespace, spec.label);
   source.options = {"--std=c++20", "-default-device", "--device-int128", "--minimal"};

@@ -19,6 +19,7 @@ struct KernelSource {
   int architecture = 0;
   std::string label;
   bool general = false;
+  int wished_blocks = 0;
   cache::Key key;
 };
 

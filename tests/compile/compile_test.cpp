@@ -8,6 +8,7 @@
 
 #include <shapejit/error.hpp>
 #include <shapejit/manifest.hpp>
+#include <shapejit/segment.hpp>
 
 #include <gtest/gtest.h>
 
@@ -106,6 +107,19 @@ TEST_P(Spills, NoneInTheDefaultStrategiesOfTheWorkloads) {
       EXPECT_EQ(compile(candidates[i]), 0)
           << candidates[i].problem << " with " << candidates[i].strategy.to_string();
     }
+  }
+}
+
+// The planner's guess at their registers is a few too low.
+TEST_P(Spills, NoneWhereFewerResidentBlocksAvoidThem) {
+  const SegmentReduce sum{.width = 96, .dtype = DType::bf16};
+  const SegmentReduce odd{.reduce = Reduce::max,
+                          .width = 1433,
+                          .gather = true,
+                          .dtype = DType::bf16,
+                          .argmax = SegmentArgmax::compact};
+  for (const auto& [name, candidates] : by_algorithm({sum, Backward{odd}}, 1)) {
+    EXPECT_EQ(compile(candidates.front()), 0) << name;
   }
 }
 

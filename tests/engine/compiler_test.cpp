@@ -142,15 +142,21 @@ TEST_F(Nvrtc, EveryKindOfConstantArrivesExactly) {
   EXPECT_EQ(entry.spill_bytes, 0);
 }
 
-TEST_F(Nvrtc, ReportsSpills) {
-  const cache::Entry entry = compile(spec_of(R"(
-    template <class C> __global__ void __launch_bounds__(1024, 2) k(volatile int* data) {
-      int held[64];
-      _Pragma("unroll") for (int i = 0; i < 64; ++i) held[i] = data[i];
-      _Pragma("unroll") for (int i = 0; i < 64; ++i) data[i] = held[63 - i];
-    })"));
-  EXPECT_EQ(entry.registers, 32);
-  EXPECT_GT(entry.spill_bytes, 0);
+TEST_F(Nvrtc, ReportsSpillsAndGivesUpOnlyWishedBlocksToAvoidThem) {
+  KernelSpec spec = spec_of(R"(
+    template <class C> __global__ void __launch_bounds__(128, 16) k(volatile int* data) {
+      int held[48];
+      _Pragma("unroll") for (int i = 0; i < 48; ++i) held[i] = data[i];
+      _Pragma("unroll") for (int i = 0; i < 48; ++i) data[i] = held[47 - i];
+    })");
+  const cache::Entry bound = compile(spec);
+  EXPECT_EQ(bound.registers, 32);
+  EXPECT_GT(bound.spill_bytes, 0);
+
+  spec.wished_blocks = 16;
+  const cache::Entry freed = compile(spec);
+  EXPECT_GT(freed.registers, 48);
+  EXPECT_EQ(freed.spill_bytes, 0);
 }
 
 TEST_F(Nvrtc, GivesTheSameBytesEachTimeAndLinesOnRequest) {

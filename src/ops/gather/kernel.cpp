@@ -78,12 +78,13 @@ jit::KernelSpec spec_of(const Job& job, const Shape& shape) {
                     {"packed", shape.algorithm == Algorithm::packed},
                     {"run", shape.run},
                     {"batch", shape.batch},
-
                     {"capacity", shape.capacity(job)},
                     {"accumulator_bytes", accumulator},
                     {"accumulator_alignment",
                      std::min<std::int64_t>(accumulator & -accumulator, 16)}},
-      .general = shape.general};
+      .general = shape.general,
+      // A brief kernel's grid is one wave, which fewer resident blocks would make two.
+      .wished_blocks = shape.algorithm == Algorithm::brief ? 0 : static_cast<int>(shape.blocks)};
 }
 
 float empty_value(const Reduction& reduction) {
