@@ -18,7 +18,7 @@ class ErrorCode(enum.IntEnum):
 
 
 class Error(RuntimeError):
-    """The base of every exception that shapejit raises."""
+    """The base of shapejit's own exceptions."""
 
     # The defaults let pickle, and data loaders, remake one from its message.
     def __init__(self, message: str, code: ErrorCode = ErrorCode.INVALID_ARGUMENT) -> None:

@@ -25,7 +25,9 @@ class Status:
     """
 
     def __init__(self, data: bytes) -> None:
-        fault, self.position, self.needed, self.message = _core.read_status(bytes(data))
+        fault, self.position, self.needed, self.message = _core.read_status(
+            memoryview(data).tobytes()
+        )
         self.fault = Fault(fault)
 
     @property

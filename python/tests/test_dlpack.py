@@ -71,6 +71,8 @@ def test_a_fault_reaches_the_status():
     status = Status(arrays["status"].cpu().numpy().tobytes())
     assert (status.ok, status.fault, status.position) == (False, Fault.INDEX, 1)
     assert Status(bytes(len(arrays["status"]))).ok
+    with pytest.raises(TypeError):
+        Status(len(arrays["status"]))
 
 
 def test_a_transposition_serves_a_backward_pass():

@@ -126,3 +126,15 @@ def test_work_follows_a_side_stream(function):
         results = with_gradient(function, x)
     side.synchronize()
     assert_close(results, expected)
+
+
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_converted_modules_of_every_rank_compile_by_themselves(dynamic):
+    for name in ("MaxPool", "AvgPool", "AdaptiveAvgPool"):
+        torch.compiler.reset()
+        for rank in (1, 2, 3):
+            module = getattr(torch.nn, f"{name}{rank}d")(2)
+            x = torch.randn(2, 3, *[4] * rank, device=DEVICE)
+            expected = module(x)
+            options = {"dynamic": dynamic, "fullgraph": True, "backend": "aot_eager"}
+            assert_close(torch.compile(sj.convert(module), **options)(x), expected)

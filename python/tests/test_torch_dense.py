@@ -1,6 +1,7 @@
 import inspect
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -31,6 +32,7 @@ def test_signatures_are_pytorchs():
         theirs = getattr(functional, f"{name}_with_indices", getattr(functional, name))
         if inspect.isfunction(theirs):
             assert parameters(getattr(sj, name)) == parameters(theirs), name
+    assert parameters(sj.avg_pool1d) == parameters(sj.avg_pool2d)[:-1]
 
 
 @pytest.mark.parametrize("name", [name for name in FUNCTIONS if name.endswith("d")])
@@ -67,6 +69,12 @@ def test_a_repeated_call_follows_its_arguments(kernels):
         assert_close(sj.max_pool2d(x, size), functional.max_pool2d(x, int(size)))
         kernel[:] = 3, 3
         size += 1
+
+
+def test_sizes_may_be_arrays(kernels):
+    x = randn(1, 2, 6, 6)
+    for size in (np.array([2, 3]), torch.tensor([2, 3]), (np.int64(2), 3)):
+        assert_close(sj.adaptive_avg_pool2d(x, size), functional.adaptive_avg_pool2d(x, (2, 3)))
 
 
 def test_a_repeated_call_follows_its_input(kernels):
@@ -109,6 +117,34 @@ def test_norms_differ_as_documented(kernels):
     x = torch.tensor([[-3.0, 1.0, 2.0]], device=DEVICE)
     assert sj.lp_pool1d(x, 1, 2, ceil_mode=True).tolist() == [[4, 2]]
     assert sj.lp_pool1d(x, math.inf, 3).tolist() == [[3]]
+
+
+def test_an_activation_may_overwrite_a_norm(kernels):
+    x = randn(1, 2, 4, 4, requires_grad=True)
+    results = [f(x, 2, 2).sub_(1).relu_().sum() for f in (sj.lp_pool2d, functional.lp_pool2d)]
+    assert_close(*[torch.autograd.grad(y, x) for y in results])
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
+def test_gradients_may_have_no_memory(kernels, name):
+    x = randn(1, 1, 4, 4, requires_grad=True)
+    ours, theirs = getattr(sj, name), getattr(functional, name)
+    ours(x, 2).sgn().sum().backward()
+    assert_close(x.grad, torch.zeros_like(x))
+    jacobian = torch.autograd.functional.jacobian
+    assert_close(
+        jacobian(lambda x: ours(x, 2), x, vectorize=True), jacobian(lambda x: theirs(x, 2), x)
+    )
+
+
+def test_a_gradients_tangent_is_never_dropped(kernels):
+    x = randn(1, 1, 4, requires_grad=True)
+    y = sj.avg_pool1d(x, 2)
+    with torch.autograd.forward_ad.dual_level():
+        dy = torch.autograd.forward_ad.make_dual(randn(1, 1, 2), randn(1, 1, 2))
+        with pytest.raises(NotImplementedError, match="forward mode"):
+            torch.autograd.grad(y, x, dy)
 
 
 @pytest.mark.parametrize(
@@ -176,6 +212,18 @@ def test_a_window_as_long_as_its_input_is_one_layer(kernels, monkeypatch):
         ours = sj.max_pool1d(x, length, return_indices=True)
         assert_close(ours, functional.max_pool1d(x, length, return_indices=True))
     assert plans() - before == 2
+
+
+@pytest.mark.parametrize("name", ["adaptive_avg_pool2d", "adaptive_max_pool2d"])
+def test_an_axis_that_adaptive_pooling_keeps_may_grow_in_one_layer(kernels, monkeypatch, name):
+    monkeypatch.setattr(_extents, "SPECIALIZED_SHAPES", 1)
+    before = plans()
+    for width in range(17, 33):
+        x = randn(1, 3, 4, width, requires_grad=True)
+        ours, theirs = (getattr(module, name)(x, (2, None)) for module in (sj, functional))
+        assert_close(ours, theirs)
+        assert_close(torch.autograd.grad(ours, x, theirs), torch.autograd.grad(theirs, x, theirs))
+    assert plans() - before == 4
 
 
 def test_a_provisional_launch_moves_to_its_own_kernel(kernels, monkeypatch, tmp_path):

@@ -99,3 +99,35 @@ def test_bad_clouds_raise():
     coordinates[3, 1] += 2**32
     with pytest.raises(InputError, match="Rulebook: the coordinate at position 3"):
         sj.Rulebook(coordinates, GRID, 3, 2, 1, batches=2)
+
+
+def test_a_rulebook_takes_counts_from_arrays():
+    coordinates, features = cloud()
+    batches = coordinates[:, 0].max() + 1
+    given = sj.Rulebook(coordinates, torch.tensor(GRID), 2, batches=batches)
+    plain = sj.Rulebook(coordinates, GRID, 2, batches=2)
+    assert_close(sj.sparse_pool(features, given, "mean"), sj.sparse_pool(features, plain, "avg"))
+    with pytest.raises(InputError, match="count is 2; it must be a tensor"):
+        sj.Rulebook(coordinates, GRID, 2, batches=2, count=2)
+    with pytest.raises(InputError, match=r"kernel_size is missing.*global_pool"):
+        sj.Rulebook(coordinates, GRID, batches=2)
+
+
+def test_derivatives_that_would_be_lost_raise():
+    coordinates, features = cloud()
+    rulebook = sj.Rulebook(coordinates, GRID, 2, batches=2)
+    features = features.detach()
+
+    def total(rows):
+        return sj.sparse_pool(rows, rulebook, "sum").sum()
+
+    with pytest.raises(NotImplementedError, match="forward mode"):
+        torch.func.jvp(total, (features,), (features,))
+    with pytest.raises(NotImplementedError, match=r"torch\.func"):
+        torch.func.grad(total)(features)
+    with torch.autograd.forward_ad.dual_level():
+        assert_close(
+            total(features), features[(coordinates[:, 1] < 6) & (coordinates[:, 2] < 8)].sum()
+        )
+        with pytest.raises(NotImplementedError, match="forward mode"):
+            total(torch.autograd.forward_ad.make_dual(features, features))

@@ -21,11 +21,17 @@ class Function(NamedTuple):
 
     theirs: Callable[..., Any]
     name: str
-    rank: int
     read: Callable[..., Pooling]
+
+    @property
+    def rank(self) -> int:
+        """From the name, since torch.compile would make a symbol of a stored number."""
+        return int(self.name[-2])
 
 
 def _per_axis(function: str, name: str, value: Any, rank: int) -> Extents:
+    if getattr(value, "ndim", 0) == 1:
+        value = value.tolist()
     values = value if isinstance(value, tuple | list) else (value,)
     if len(values) not in (1, rank):
         raise bad_argument(function, name, f"has {len(values)} values; it takes one, or {rank}")
@@ -148,7 +154,7 @@ def _by_value(argument: Any) -> Any:
     """The argument as a key: a list does not hash, and a tensor hashes by identity."""
     if isinstance(argument, tuple | list):
         return tuple(map(_by_value, argument))
-    return argument.item() if hasattr(argument, "item") else argument
+    return _by_value(argument.tolist()) if hasattr(argument, "tolist") else argument
 
 
 _Known = tuple[Callable[[Tensor], bool], int, Callable[[Tensor], Any]]

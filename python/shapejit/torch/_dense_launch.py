@@ -60,6 +60,15 @@ def pooling_of(arguments: tuple[Any, ...]) -> Pooling:
     return Pooling._make(tuple(value) if type(value) is list else value for value in arguments)
 
 
+def _as_window(pooling: Pooling, extents: Extents) -> Pooling:
+    """Writes `output_size=(1, None)` as a window, which stays one layer as the kept axis grows."""
+    axes = list(zip(extents, pooling.output_size, strict=False))
+    keeps_an_axis = any(extent == size > 1 for extent, size in axes)
+    if not keeps_an_axis or any(min(extent, size) < 1 or extent % size for extent, size in axes):
+        return pooling
+    return pooling._replace(kernel=tuple(extent // size for extent, size in axes), output_size=())
+
+
 def _describe(
     pooling: Pooling, shape: Extents, strides: Extents, device: int, **fields: Any
 ) -> tuple[Problem, dict[str, int], bool]:
@@ -68,6 +77,7 @@ def _describe(
         shape, strides = (1, *shape), strides and (0, *strides)
     if len(shape) != pooling.rank() + 2:
         raise bad_argument(pooling.op, "x", f"has shape {shape}, for {pooling.rank()} spatial axes")
+    pooling = _as_window(pooling, shape[2:])
     defaults = Pooling._field_defaults
     fields |= {name: v for name, v in pooling._asdict().items() if v != defaults.get(name)}
     if fields.pop("channels_last", False):

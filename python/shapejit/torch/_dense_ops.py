@@ -52,7 +52,8 @@ def _save(
     ctx.pooling, ctx.shape = pooling, shape
     ctx.set_materialize_grads(False)
     if pooling.reads_input():
-        ctx.save_for_backward(x, y, None)
+        # A copy, so that an in-place activation may follow, as it may in PyTorch.
+        ctx.save_for_backward(x, y.detach().clone(), None)
     else:
         ctx.save_for_backward(None, None, None if pooling.argmax == "none" else argmax)
 

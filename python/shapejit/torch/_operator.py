@@ -16,6 +16,7 @@ FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _library = torch.library.Library("shapejit", "DEF")
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _in_functorch = torch._C._are_functorch_transforms_active
+_has_storage = torch._C._has_storage
 _in_jit_trace = torch._C._is_tracing
 
 
@@ -53,6 +54,9 @@ def is_plain(tensor: Tensor) -> bool:
         and (type(tensor) is Tensor or type(tensor) is torch.nn.Parameter)
         and _cuda.holds(tensor)
         and not (_in_functorch() or _in_jit_trace() or tensor.is_neg())
+        # Autograd's stand-ins for zeros and for a batch of gradients have no memory.
+        and _has_storage(tensor)
+        and not tensor._is_zerotensor()
     )
 
 
@@ -67,6 +71,15 @@ def matcher_of(tensor: Tensor) -> Callable[[Tensor], bool]:
 
 def needs_gradient(tensor: Tensor) -> bool:
     return tensor.requires_grad and torch.is_grad_enabled()
+
+
+def _would_lose_derivative(tensor: Tensor) -> bool:
+    """PyTorch lets a custom op drop a tangent in silence, and cannot transform its gradient."""
+    if not tensor.is_floating_point():
+        return False
+    if _in_functorch():
+        return forward_ad._current_level >= 0 or needs_gradient(tensor)
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
 class Operator:
@@ -107,13 +120,17 @@ class Operator:
         torch.library.register_autograd(
             self._op, gradient or refuse, setup_context=save, lib=_library
         )
-        self._run = run
+        self._name, self._run = name, run
         methods = {"forward": staticmethod(forward), "backward": staticmethod(gradient or refuse)}
         self._function: Any = type(f"shapejit_{name}", (torch.autograd.Function,), methods)
 
     def __call__(self, *arguments: Any) -> Any:
         tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
         if not all(map(is_plain, tensors)):
+            if any(map(_would_lose_derivative, tensors)):
+                raise NotImplementedError(
+                    f"shapejit::{self._name} has no derivative in forward mode or under torch.func"
+                )
             return self._op(*arguments)
         if any(map(needs_gradient, tensors)):
             return self._function.apply(*arguments)

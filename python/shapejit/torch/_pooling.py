@@ -80,7 +80,7 @@ class AdaptiveAvgPool(Protocol):
 
 def _function(family: str, rank: int, read: Callable[..., Any]) -> Function:
     name = f"{family}{rank}d"
-    return Function(getattr(functional, name), name, rank, read)
+    return Function(getattr(functional, name), name, read)
 
 
 def _named(f: Function, body: _Callable) -> _Callable:
@@ -121,12 +121,25 @@ def _avg_pool(rank: int) -> AvgPool:
         divisor_override: int | None = None,
     ) -> Tensor:
         stride = () if stride is None else stride
-        arguments = kernel_size, stride, padding, ceil_mode, count_include_pad
-        # PyTorch's 1-D function has no such argument.
-        extra = () if divisor_override is None else (divisor_override,)
-        return call(f, input, arguments + extra)
+        arguments = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+        return call(f, input, arguments)
 
     return _named(f, avg_pool)
+
+
+_AVG_POOL1D = _function("avg_pool", 1, calls.read_average)
+
+
+def avg_pool1d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    stride = () if stride is None else stride
+    return call(_AVG_POOL1D, input, (kernel_size, stride, padding, ceil_mode, count_include_pad))
 
 
 def _lp_pool(rank: int) -> LpPool:
@@ -165,7 +178,8 @@ def _adaptive_avg_pool(rank: int) -> AdaptiveAvgPool:
 
 
 max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))
-avg_pool1d, avg_pool2d, avg_pool3d = map(_avg_pool, (1, 2, 3))
+_named(_AVG_POOL1D, avg_pool1d)
+avg_pool2d, avg_pool3d = map(_avg_pool, (2, 3))
 lp_pool1d, lp_pool2d, lp_pool3d = map(_lp_pool, (1, 2, 3))
 adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_adaptive_max_pool, (1, 2, 3))
 adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_adaptive_avg_pool, (1, 2, 3))

@@ -1,5 +1,6 @@
 """Pooling over the sites of a point cloud."""
 
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
@@ -48,13 +49,18 @@ class Rulebook:
         count: Tensor | None = None,
     ) -> None:
         _check_rows("Rulebook", "coordinates", coordinates)
-        if (
-            coordinates.dtype == torch.int64
-        ):  # Clamped, so that a wild value stays outside the grid.
+        if kernel_size is None and not global_pool:
+            raise bad_argument("Rulebook", "kernel_size", "is missing; give it, or set global_pool")
+        if count is not None and not isinstance(count, Tensor):
+            raise bad_argument("Rulebook", "count", f"is {count!r}; it must be a tensor on the GPU")
+        batches = _integer(batches)
+        capacity = None if capacity is None else _integer(capacity)
+        if coordinates.dtype == torch.int64:
+            # Clamped, so that a wild value stays outside the grid.
             coordinates = coordinates.clamp(-1, 2**31 - 1).int()
 
         window = Window(
-            tuple(grid),
+            _listed(grid),
             _listed(kernel_size),
             _listed(stride),
             _listed(padding),
@@ -79,7 +85,7 @@ class Rulebook:
 def sparse_pool(
     features: Tensor,
     rulebook: Rulebook,
-    reduce: Literal["max", "avg", "sum"] = "max",
+    reduce: Literal["max", "avg", "mean", "sum"] = "max",
     *,
     nan: Literal["propagate", "ignore"] = "propagate",
     ties: Literal["first", "all", "split"] = "first",
@@ -88,7 +94,7 @@ def sparse_pool(
     """Pools a row of features for each site to a row for each of `rulebook.coordinates`."""
     _check_rows("sparse_pool", "features", features)
     # The library reads other spellings too, which the choice of what to save would not.
-    if reduce not in ("max", "avg", "sum"):
+    if reduce not in ("max", "avg", "mean", "sum"):
         raise bad_argument("sparse_pool", "reduce", f"is {reduce!r}; it must be max, avg or sum")
     if ties not in ("first", "all", "split"):
         raise bad_argument("sparse_pool", "ties", f"is {ties!r}; it must be first, all or split")
@@ -103,10 +109,15 @@ def sparse_unpool(features: Tensor, rulebook: Rulebook) -> Tensor:
     return _sparse_ops.unpool(features, *rulebook._arguments)
 
 
+def _integer(value: Any) -> Any:
+    """From NumPy's or a tensor's. Under torch.compile, a count stays symbolic if left alone."""
+    return value if isinstance(value, int | torch.SymInt) else operator.index(value)
+
+
 def _listed(value: Size | None) -> tuple[int, ...]:
     if value is None:
         return ()
-    return tuple(value) if isinstance(value, Iterable) else (value,)
+    return tuple(map(_integer, value if isinstance(value, Iterable) else (value,)))
 
 
 def _check_rows(function: str, name: str, tensor: Tensor) -> None:

@@ -7,6 +7,25 @@ from torch import Tensor, nn
 from . import _pooling
 from ._segments import embedding_bag
 
+__all__ = [
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "AvgPool3d",
+    "EmbeddingBag",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
+]
+
 
 def _module(name: str, function: Any, *attributes: str) -> Any:
     """A subclass of PyTorch's module that passes those attributes to `function`."""
