@@ -3,6 +3,7 @@
 #include <shapejit/problem.hpp>
 #include <shapejit/types.hpp>
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 
@@ -32,6 +33,8 @@ class Divisor {
 
   Divisor() = default;
   Divisor(std::int64_t number) : mode_(Mode::number), number_(number) {}
+  template <std::floating_point Real>
+  Divisor(Real) = delete;
   [[nodiscard]] static Divisor full_kernel() {
     Divisor divisor;
     divisor.mode_ = Mode::full_kernel;

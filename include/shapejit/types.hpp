@@ -3,11 +3,13 @@
 #include <shapejit/export.hpp>
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <span>
 #include <string_view>
+#include <utility>
 
 struct CUstream_st;
 
@@ -51,6 +53,8 @@ class SHAPEJIT_API Dims {
   Dims() = default;
   /// One value. In a per-axis field it stands for every axis.
   Dims(std::int64_t value) : values_{value}, size_(1) {}
+  template <std::floating_point Real>
+  Dims(Real) = delete;
   Dims(std::initializer_list<std::int64_t> values)
       : Dims(std::span<const std::int64_t>(values.begin(), values.size())) {}
   /// Throws InputError for more than `capacity` values.
@@ -73,20 +77,22 @@ class SHAPEJIT_API Dims {
   std::size_t size_ = 0;
 };
 
-/// The padding around the spatial axes: `1`, `{0, 1, 1}`, or one of the named forms.
-class Padding {
+/// The padding around the spatial axes: `1`, a value per axis as in `{0, 1}`, a begin and an end
+/// per axis as in `{{0, 1}, {2, 2}}`, or one of the named forms.
+class SHAPEJIT_API Padding {
  public:
   enum class Mode { given, same_upper, same_lower };
 
   Padding() = default;
   Padding(std::int64_t both_sides) : begin_(both_sides), end_(both_sides) {}
+  template <std::floating_point Real>
+  Padding(Real) = delete;
   Padding(std::initializer_list<std::int64_t> per_axis) : begin_(per_axis), end_(per_axis) {}
+  Padding(std::initializer_list<std::pair<std::int64_t, std::int64_t>> begin_and_end);
   Padding(const Dims& per_axis) : begin_(per_axis), end_(per_axis) {}
 
   /// Different amounts before and after each axis.
-  [[nodiscard]] static Padding asymmetric(const Dims& begin, const Dims& end) {
-    return {Mode::given, begin, end};
-  }
+  [[nodiscard]] static Padding asymmetric(const Dims& begin, const Dims& end);
   /// Enough for ceil(length / stride) outputs; an odd one goes to the end.
   [[nodiscard]] static Padding same_upper() { return {Mode::same_upper, 0, 0}; }
   /// Enough for ceil(length / stride) outputs; an odd one goes to the beginning.

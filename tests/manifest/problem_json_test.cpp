@@ -83,6 +83,24 @@ TEST(ProblemJson, IsOneLineWithoutDefaults) {
   EXPECT_EQ(Problem::from_json(backward.to_json()), backward);
 }
 
+static_assert(!std::is_constructible_v<Dims, double> && !std::is_constructible_v<Padding, float> &&
+              !std::is_constructible_v<Divisor, double>);
+
+TEST(ProblemJson, PaddingInBracesMeansWhatItDoesInBrackets) {
+  const std::pair<Padding, std::string> cases[] = {{{0, 1}, "[0, 1]"},
+                                                   {{{0, 1}}, "[[0, 1]]"},
+                                                   {{{0, 1}, {2, 2}}, "[[0, 1], [2, 2]]"},
+                                                   {Padding::asymmetric(0, {1, 0}), "[[0, 1], 0]"}};
+  for (const auto& [padding, text] : cases) {
+    const Problem problem = MaxPool{.shape = {1, 1, 4, 4}, .kernel = 3, .padding = padding};
+    const std::string head =
+        R"({"op": "max_pool", "shape": [1, 1, 4, 4], "kernel": 3, "padding": )";
+    EXPECT_EQ(problem, Problem::from_json(head + text + "}"));
+    EXPECT_EQ(problem, Problem::from_json(problem.to_json()));
+  }
+  EXPECT_EQ((MaxPool{.padding = {{0, 1}}}).padding, Padding::asymmetric(0, 1));
+}
+
 TEST(ProblemJson, TextThatIsNotOneValidProblemIsRefused) {
   const auto reading = [](const std::string& members) {
     return [=] {
