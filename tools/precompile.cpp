@@ -42,18 +42,33 @@ Manifest read_input(const PrecompileRequest& request) {
   return Manifest::read(request.input);
 }
 
+/// Planning takes a missing record for an empty one, which would ship an untuned bundle unnoticed.
+void warn_of_missing_record(const Engine& engine) {
+  for (const auto& [name, path, origin] : engine.settings()) {
+    if (name != "tuning" || origin == "default" || path.empty() || path == "off") continue;
+    if (std::error_code absent; !std::filesystem::exists(path, absent)) {
+      print_note(
+          fmt::format("{} names {}, which does not exist, so it tunes nothing.", origin, path));
+    }
+  }
+}
+
 int run_precompile(const PrecompileRequest& request, bool json) {
   std::optional<Progress> progress;
-  const PrecompileOptions options{.targets = parse_targets(request.targets),
-                                  .shard = parse_shard(request.shard),
-                                  .jobs = static_cast<std::size_t>(request.jobs),
-                                  .progress = [&](std::size_t /*done*/, std::size_t kernels) {
-                                    if (!progress) progress.emplace("Compiling", kernels);
-                                    progress->advance();
-                                  }};
+  const PrecompileOptions options{
+      .targets = parse_targets(request.targets),
+      .shard = parse_shard(request.shard),
+      .jobs = static_cast<std::size_t>(request.jobs),
+      .progress =
+          [&](std::size_t /*done*/, std::size_t kernels) {
+            if (!progress) progress.emplace("Compiling", kernels);
+            progress->advance();
+          },
+      .previous = cache::Bundle::is_bundle(request.input) ? request.input : ""};
   const Manifest manifest = read_input(request);
   // The bundles that this shell deploys are no input, and the one being built may be among them.
   const Engine engine({.bundles = std::vector<std::string>{}});
+  warn_of_missing_record(engine);
   const auto [result, failures] =
       deploy::precompile_with(run_in_workers, engine, manifest, request.output, options);
   progress.reset();

@@ -30,6 +30,8 @@ struct PrecompileOptions {
   std::size_t jobs = 0;  ///< Threads that compile; 0 for one per core.
   /// Called on the calling thread as each kernel is ready. Throw from it to give up.
   std::function<void(std::size_t done, std::size_t kernels)> progress{};
+  /// A bundle whose tuned strategies are kept, where the engine's tuning record has none.
+  std::string previous{};
 };
 
 struct PrecompileResult {

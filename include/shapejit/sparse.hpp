@@ -91,6 +91,12 @@ enum class SparseReduce {
   sum,
 };
 
+/// How a maximum keeps its winners.
+enum class SparseArgmax {
+  none,
+  compact,  ///< In a private form for the backward pass: about a byte for each element of `y`.
+};
+
 /// `x` has a row of `channels` per site, and `y` one per output. Rows past the rulebook's counts
 /// are neither read nor written.
 struct SparsePoolArguments {
@@ -134,7 +140,7 @@ struct SparsePool {
   Nan nan = Nan::propagate;
   Ties ties = Ties::first;
   bool floor_at_zero = false;  ///< A maximum starts from 0, as spconv's does.
-  bool argmax = false;         ///< Keep a maximum's winners for backward, in a private form.
+  SparseArgmax argmax = SparseArgmax::none;
 
   bool operator==(const SparsePool&) const = default;
 };

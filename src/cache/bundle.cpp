@@ -127,7 +127,8 @@ struct Bundle::State {
     reader.raw(plan_magic.size());
     BundledPlan plan{.problem = std::string(reader.text()),
                      .architecture = reader.i32(),
-                     .strategy = std::string(reader.text())};
+                     .strategy = std::string(reader.text()),
+                     .tuned = reader.u32() != 0};
     if (!reader.finished() || plan_key(plan.problem, plan.architecture) != key) damaged("a plan");
     return plan;
   }

@@ -13,9 +13,10 @@ namespace shapejit::cache {
 
 /// How a bundle computes one problem on one architecture.
 struct BundledPlan {
-  std::string problem;  ///< Its manifest entry, as `Problem::to_json` writes it.
+  std::string problem;  ///< Its manifest entry, as `ProblemAccess::stored_text` writes it.
   int architecture = 0;
   std::string strategy;
+  bool tuned = false;  ///< It was measured, so a rebuilt bundle keeps it.
 
   bool operator==(const BundledPlan&) const = default;
 };

@@ -14,7 +14,8 @@
 //   manifest   sealed: JSON text
 //   summary    sealed: text release, u32 count, that many u32 architectures in rising order
 //   records    kernels, as `entry.hpp` describes them, and plans, in the order of their keys.
-//              A plan is sealed: "SJPLAN\0\0", text problem, u32 architecture, text strategy
+//              A plan is sealed: "SJPLAN\0\0", text problem, u32 architecture, text strategy,
+//              u32 tuned
 //   index      a hash table, at most half full, of sealed slots: key, place. The search for a key
 //              starts at slot (low u64 modulo slots), and goes on to the first of size 0
 //

@@ -16,6 +16,7 @@ std::map<Key, std::string> encode_records(const Bundle::Contents& contents) {
   for (const BundledPlan& plan : contents.plans) {
     ByteWriter writer;
     writer.raw(plan_magic).text(plan.problem).u32(plan.architecture).text(plan.strategy);
+    writer.u32(plan.tuned);
     records.emplace(plan_key(plan.problem, plan.architecture), writer.seal());
   }
   return records;

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include <map>
+#include <optional>
 #include <set>
 #include <unordered_set>
 
@@ -80,8 +81,29 @@ void check_readable(const std::string& text) {
   try {
     manifest::parse_document(text, "its manifest");
   } catch (const InputError& error) {
+    if (error.field() == "name") throw;
     reject_argument("precompile", "manifest", "does not fit in one bundle, so use shards: {}",
                     error.what());
+  }
+}
+
+/// The tuning record's strategy, else a tuned one of the `previous` bundle, else the planner's.
+jit::Selection select_for_bundle(const Engine& engine, const NamedProblem& named,
+                                 const Target& target,
+                                 const std::optional<cache::Bundle>& previous) {
+  using Origin = jit::Selection::Origin;
+  jit::Selection selection = EngineAccess::select_locally(engine, named.problem, target);
+  if (!previous || selection.origin == Origin::tuning) return selection;
+  const auto kept =
+      previous->find_plan(ProblemAccess::stored_text(named.problem), target.architecture);
+  if (!kept || !kept->tuned || kept->architecture != target.architecture) return selection;
+  try {
+    return jit::select_stored(named.problem, kept->strategy, target, Origin::tuning);
+  } catch (const InputError& refusal) {
+    EngineAccess::log(engine).warn(
+        "passing over the tuned strategy in {} for {}: {}. Tune it again", previous->name(),
+        named.name, refusal.what());
+    return selection;
   }
 }
 
@@ -92,16 +114,20 @@ struct Kernels {
 
 /// Adds each problem's plans to `plans`, and returns the distinct kernels that they launch.
 Kernels plan_all(const Engine& engine, const std::vector<NamedProblem>& problems,
-                 const std::vector<Target>& targets, std::vector<cache::BundledPlan>& plans) {
+                 const std::vector<Target>& targets, const std::string& previous_path,
+                 std::vector<cache::BundledPlan>& plans) {
+  std::optional<cache::Bundle> previous;
+  if (!previous_path.empty()) previous = cache::Bundle::open(previous_path);
   Kernels kernels;
   std::unordered_set<cache::Key> keys;
   for (const NamedProblem& each : problems) {
     try {
       for (const Target& target : targets) {
-        const jit::Selection selection = EngineAccess::select_locally(engine, each.problem, target);
+        const jit::Selection selection = select_for_bundle(engine, each, target, previous);
         plans.push_back({.problem = ProblemAccess::stored_text(each.problem),
                          .architecture = target.architecture,
-                         .strategy = selection.strategy.to_string()});
+                         .strategy = selection.strategy.to_string(),
+                         .tuned = selection.origin == jit::Selection::Origin::tuning});
         for (jit::KernelSource& source : EngineAccess::sources(engine, each.problem, selection)) {
           if (!keys.insert(source.key).second) continue;
           kernels.sources.push_back(std::move(source));
@@ -129,7 +155,7 @@ Precompiled precompile_with(Runner run, const Engine& engine, const Manifest& ma
   const std::vector<Target> targets = choose_targets(manifest, options);
   const std::vector<NamedProblem> problems = choose_problems(manifest, options.shard);
   cache::Bundle::Contents contents;
-  const Kernels kernels = plan_all(engine, problems, targets, contents.plans);
+  const Kernels kernels = plan_all(engine, problems, targets, options.previous, contents.plans);
   const std::string text = manifest_text(problems, targets);
   check_readable(text);
   check_writable(path);

@@ -45,6 +45,18 @@ LoadedPlan load_candidate(const Station& station, const Problem& problem, Candid
   }
 }
 
+/// The planner's, and then the stored winner, which only a faster one may replace.
+std::vector<jit::Strategy> contenders(const Station& station, const Problem& problem,
+                                      std::size_t limit) {
+  const jit::DeviceInfo& device = station.device();
+  std::vector<jit::Strategy> strategies =
+      detail::ProblemAccess::kind(problem).strategies(problem, device.target, limit);
+  const jit::Strategy stored =
+      EngineAccess::select_locally(station.engine(), problem, device.target, device.name).strategy;
+  if (std::ranges::count(strategies, stored) == 0) strategies.push_back(stored);
+  return strategies;
+}
+
 /// A contest whose candidates are checked, with the plans of those that passed.
 struct Heat {
   std::size_t step;
@@ -57,8 +69,7 @@ Heat check_candidates(const Station& station, const Trial& trial, std::vector<Lo
                       std::size_t step, std::size_t limit) {
   const Problem& problem = trial.steps()[step].problem;
   Heat heat{step, {problem}};
-  for (const jit::Strategy& strategy :
-       detail::ProblemAccess::kind(problem).strategies(problem, station.device().target, limit)) {
+  for (const jit::Strategy& strategy : contenders(station, problem, limit)) {
     Candidate& candidate = heat.contest.candidates.emplace_back();
     candidate.strategy = strategy;
     plans[step] = load_candidate(station, problem, candidate);

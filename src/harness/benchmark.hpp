@@ -37,8 +37,8 @@ struct Contest {
   [[nodiscard]] const Candidate* winner() const;
 };
 
-/// Checks and times up to `limit` of the planner's candidates, for each step that the case's pass
-/// consists of. One that is far slower than an earlier one is timed only once.
+/// Checks and times up to `limit` of the planner's candidates, and the stored winner, for each step
+/// of the case's pass. One that is far slower than an earlier one is timed only once.
 std::vector<Contest> race(Station& station, const ops::Case& item, const ops::Example& example,
                           std::size_t limit);
 

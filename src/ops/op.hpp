@@ -67,6 +67,9 @@ class Op {
   [[nodiscard]] virtual std::any new_example() const = 0;
   [[nodiscard]] virtual std::vector<jit::Field> example_fields(std::any& example) const = 0;
 
+  /// Throws what `example` would, as far as that can be told without making it.
+  virtual void check_example(const Case& /*item*/, const ArrayReader& /*read*/) const {}
+
   [[nodiscard]] virtual Example example(const Case& item, const ArrayReader& read) const = 0;
 
   /// The counts that a user's input files imply. `given` holds those the user set.

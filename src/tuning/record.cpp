@@ -2,6 +2,7 @@
 
 #include "cache/file_lock.hpp"
 #include "jit/problem_kind.hpp"
+#include "manifest/values.hpp"
 #include "support/files.hpp"
 #include "support/json.hpp"
 #include "support/spelling.hpp"
@@ -25,6 +26,11 @@ const T& member(const Json& object, std::string_view key) {
   return *value->get_if<T>();
 }
 
+std::int64_t integer_member(const Json& object, std::string_view key) {
+  const Json* value = object.find(key);
+  return value != nullptr ? manifest::read_integer(key, *value) : member<std::int64_t>(object, key);
+}
+
 /// A person or a formatter may have respelled the problem. One that this release cannot read, such
 /// as a later release's op, is kept as it is.
 std::string problem_text(const Json& problem) {
@@ -38,11 +44,14 @@ std::string problem_text(const Json& problem) {
 Winner read_winner(const Json& json) {
   const Json* time = json.find("time_us");
   const double* time_us = time != nullptr ? time->get_if<double>() : nullptr;
+  const std::int64_t* whole_us = time != nullptr ? time->get_if<std::int64_t>() : nullptr;
   return {.problem = problem_text(member<Json::Object>(json, "problem")),
-          .architecture = static_cast<int>(member<std::int64_t>(json, "architecture")),
+          .architecture = static_cast<int>(integer_member(json, "architecture")),
           .card = member<std::string>(json, "card"),
           .strategy = member<std::string>(json, "strategy"),
-          .time_us = time_us != nullptr ? *time_us : 0};
+          .time_us = time_us != nullptr    ? *time_us
+                     : whole_us != nullptr ? static_cast<double>(*whole_us)
+                                           : 0};
 }
 
 /// The record itself is replaced by renaming, so the lock is on a file beside it.
@@ -64,7 +73,7 @@ Record Record::read(const std::string& path) {
   if (trimmed(text).empty()) return record;
   try {
     const Json root = Json::parse(text);
-    if (const auto version = member<std::int64_t>(root, "version"); version != format_version) {
+    if (const auto version = integer_member(root, "version"); version != format_version) {
       throw JsonError(root.place(), "version",
                       fmt::format("the tuning record has version {}; this release reads {}",
                                   version, format_version));

@@ -110,6 +110,20 @@ TEST_F(Deployed, TheBuildersTuningIsStoredAndOverridesTheMachines) {
   options.bundles = {folder / "bundle"};
   options.on_miss = OnMiss::fail;
   EXPECT_EQ(EngineAccess::strategy(*EngineAccess::load(Engine(options), problem)), ranked[1]);
+
+  // Rebuilt with no record it keeps its tuning, again and again, and a record comes first.
+  const std::string tuned = read("bundle");
+  precompile({"bundle", "-o", "bundle"});
+  EXPECT_TRUE(read("bundle") == tuned);
+  precompile({"bundle", "-o", "retuned"}, {{"SHAPEJIT_TUNING", folder / "machine.json"}});
+  options.bundles = {folder / "retuned"};
+  EXPECT_EQ(EngineAccess::select(Engine(options), problem, gpu).strategy, ranked[2]);
+}
+
+TEST_F(Deployed, ANamedRecordThatIsMissingIsPointedOut) {
+  const Words words = {"precompile", "pools.json", "-o", "bundle", "--target", target};
+  EXPECT_THAT(command(words, {{"SHAPEJIT_TUNING", "tuning.jsno"}}), exits_saying(0, "tuning.jsno"));
+  EXPECT_EQ(command(words).err, "");
 }
 
 TEST_F(Deployed, AUsersTemplateIsRebuiltWithoutItsFiles) {
@@ -171,6 +185,8 @@ TEST_F(OldBundle, IsNeverRunAndSaysWhy) {
 }
 
 TEST_F(OldBundle, RebuiltItServesEveryOpAndPass) {
+  // Its one tuned strategy is of an algorithm that no release has.
+  EXPECT_THAT(command({"precompile", path, "-o", "new"}), exits_saying(0, "passing over"));
   precompile({path, "-o", "new"});
   EXPECT_EQ(command({"cache", "verify", "new"}).exit_code, 0);
   const Json report = report_of(application({problems}, deployed("new")));

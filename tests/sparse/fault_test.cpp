@@ -19,7 +19,7 @@ void expect_usable(const Layer& layer, const SparseRulebook& window,
                    const ReferenceRulebook& expected, std::size_t sites) {
   layer.expect(expected, sites);
   Random random(1);
-  const SparsePool pool = with_window({.channels = 4, .argmax = true}, window);
+  const SparsePool pool = with_window({.channels = 4, .argmax = SparseArgmax::compact}, window);
   check_pooling(pool, layer.rulebook(), expected, random_features(random, pool, sites));
 }
 

@@ -68,7 +68,7 @@ void check_stack(SparsePool second) {
                          .kernel = 3,
                          .stride = 2,
                          .padding = 1,
-                         .argmax = true};
+                         .argmax = SparseArgmax::compact};
   second.channels = first.channels;
   second.grid = output_grid(rulebook_of(first));
   const Stage fine(first, sites, 2 * sites);
@@ -107,7 +107,7 @@ TEST(SparseGraph, TwoStridedLayersReplayOnAnyCloud) {
 }
 
 TEST(SparseGraph, ASubmanifoldLayerReplaysOnAnyCloud) {
-  check_stack({.kernel = 3, .submanifold = true, .argmax = true});
+  check_stack({.kernel = 3, .submanifold = true, .argmax = SparseArgmax::compact});
 }
 
 TEST(SparseGraph, AGlobalLayerReplaysOnAnyCloud) {

@@ -68,7 +68,8 @@ TEST(SparsePool, IgnoringEveryNanLeavesMinusInfinity) {
 }
 
 TEST(SparsePool, NoSitesNeedNoTensors) {
-  const SparsePool problem{.channels = 8, .grid = {5, 5}, .kernel = 2, .argmax = true};
+  const SparsePool problem{
+      .channels = 8, .grid = {5, 5}, .kernel = 2, .argmax = SparseArgmax::compact};
   const Rulebook rulebook = Layer::built(rulebook_of(problem), {}, 1).rulebook();
   EXPECT_EQ(rulebook.capacity, (SparseCapacity{.batches = 1}));
   EXPECT_TRUE(pooled(problem, {}, {}).empty());
@@ -84,7 +85,7 @@ SparsePool random_pool(Random& random) {
     pool.nan = random.pick({Nan::propagate, Nan::ignore});
     pool.ties = random.pick({Ties::first, Ties::first, Ties::all, Ties::split});
     pool.floor_at_zero = random.chance(0.25);
-    pool.argmax = random.chance(0.6);
+    pool.argmax = random.chance(0.6) ? SparseArgmax::compact : SparseArgmax::none;
   }
   return with_window(pool, random_window(random));
 }
@@ -107,8 +108,9 @@ TEST(SparsePool, EveryAlgorithmServesALargeCloud) {
   const SparseRulebook window{.grid = {41, 1600, 1408}, .kernel = 3, .stride = 2, .padding = 1};
   Random random(1);
   const Cloud cloud = random_cloud(random, window.grid, 24, on_gpu() ? 5000 : 500, false);
-  for (const SparsePool& pool : {SparsePool{.channels = 32, .dtype = DType::f16, .argmax = true},
-                                 {.reduce = SparseReduce::avg, .channels = 12}}) {
+  for (const SparsePool& pool :
+       {SparsePool{.channels = 32, .dtype = DType::f16, .argmax = SparseArgmax::compact},
+        {.reduce = SparseReduce::avg, .channels = 12}}) {
     check_cloud(with_window(pool, window), cloud, 24, {.strategies = 4});
   }
 }
@@ -119,14 +121,14 @@ TEST(SparsePool, CrowdedVoxelsKeepTheirWinnersAndTheirSums) {
   for (const int sites : {96, 97, 254, 255, 256, 257, 1, 3000}) {
     cloud.insert(cloud.end(), static_cast<std::size_t>(sites), {0, sites});
   }
-  SparsePool problem{.channels = 8, .grid = 4000, .kernel = 1, .argmax = true};
+  SparsePool problem{.channels = 8, .grid = 4000, .kernel = 1, .argmax = SparseArgmax::compact};
   const Layer layer = Layer::built(rulebook_of(problem), cloud, 1);
   // The first channel's winner is the last site of each window.
   std::vector<double> x = random_features(random, problem, cloud.size());
   for (std::size_t row = 0; row < cloud.size(); ++row) x[row * 8] = static_cast<double>(row);
   check_pooling(problem, layer.rulebook(), reference_rulebook(rulebook_of(problem), cloud, 1), x,
                 {.strategies = 3});
-  problem.argmax = false;
+  problem.argmax = SparseArgmax::none;
   problem.reduce = SparseReduce::avg;
   check_cloud(problem, cloud, 1, {});
 }
@@ -136,7 +138,7 @@ TEST(SparsePool, GlobalPoolingSpansTiles) {
   const SparseRulebook window{.grid = {60, 60}, .global = true};
   const Cloud cloud = random_cloud(random, window.grid, 3, on_gpu() ? 30000 : 2500, false);
   for (const SparsePool& pool :
-       {SparsePool{.channels = 8, .argmax = true},
+       {SparsePool{.channels = 8, .argmax = SparseArgmax::compact},
         {.reduce = SparseReduce::avg, .channels = 16, .dtype = DType::f16}}) {
     check_cloud(with_window(pool, window), cloud, 4, {.seed = 5});
   }

@@ -61,7 +61,7 @@ TEST(SparseProblem, ImpossibleFeaturesNameTheirField) {
       {{.reduce = SparseReduce{7}, .channels = 4}, "reduce"},
       {{.channels = 4, .alignment = 12}, "alignment"},
       {{.reduce = SparseReduce::avg, .channels = 4, .floor_at_zero = true}, "floor_at_zero"},
-      {{.reduce = SparseReduce::sum, .channels = 4, .argmax = true}, "argmax"}};
+      {{.reduce = SparseReduce::sum, .channels = 4, .argmax = SparseArgmax::compact}, "argmax"}};
   for (const auto& [features, field] : cases) {
     const SparsePool pool = with_window(features, {.grid = 8, .kernel = 2});
     EXPECT_EQ(invalid_field(pool), field);
@@ -78,7 +78,7 @@ TEST(SparseProblem, EveryKindRoundTripsThroughJson) {
                         .padding = Padding::asymmetric({1, 0}, {0, 1}),
                         .dtype = DType::bf16,
                         .floor_at_zero = true,
-                        .argmax = true};
+                        .argmax = SparseArgmax::compact};
   const SparsePool imported{.channels = 2, .spconv = SpconvLayout::indice_pairs_k2n};
   for (const Problem& problem :
        {Problem(pool), Problem(Backward{pool, true}), Problem(SparseUnpool{pool}),
@@ -129,7 +129,7 @@ TEST(SparseSizes, LimitsAreRefused) {
 }
 
 TEST(SparseArguments, MissingOrSmallMemoryIsRefusedByName) {
-  const SparsePool pool{.channels = 4, .grid = 9, .kernel = 2, .argmax = true};
+  const SparsePool pool{.channels = 4, .grid = 9, .kernel = 2, .argmax = SparseArgmax::compact};
   const Layer layer = Layer::built(rulebook_of(pool), {{0, 1}, {0, 5}}, 1);
   const auto building = [&](const auto& change) {
     SparseRulebookArguments arguments = layer.arguments();

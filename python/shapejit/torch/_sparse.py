@@ -99,7 +99,7 @@ def sparse_pool(
     if ties not in ("first", "all", "split"):
         raise bad_argument("sparse_pool", "ties", f"is {ties!r}; it must be first, all or split")
     argmax = reduce == "max" and ties == "first" and needs_gradient(features)
-    reduction = Reduction(reduce, nan, ties, floor_at_zero, argmax)
+    reduction = Reduction(reduce, nan, ties, floor_at_zero, "compact" if argmax else "none")
     return _sparse_ops.pool(features, *rulebook._arguments, *reduction)[0]
 
 

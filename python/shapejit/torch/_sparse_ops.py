@@ -34,7 +34,7 @@ class Reduction(NamedTuple):
     nan: str = "propagate"
     ties: str = "first"
     floor_at_zero: bool = False
-    argmax: bool = False
+    argmax: str = "none"
 
 
 _WINDOW_SCHEMA = (
@@ -44,7 +44,7 @@ _WINDOW_SCHEMA = (
 _RULEBOOK_SCHEMA = (
     f"Tensor rulebook, SymInt sites, SymInt batches, SymInt outputs, bool padded, {_WINDOW_SCHEMA}"
 )
-_POOL_SCHEMA = f"{_RULEBOOK_SCHEMA}, str reduce, str nan, str ties, bool floor_at_zero, bool argmax"
+_POOL_SCHEMA = f"{_RULEBOOK_SCHEMA}, str reduce, str nan, str ties, bool floor_at_zero, str argmax"
 _RULEBOOK_OPTIONS = len(Capacity._fields) + len(Window._fields)
 
 
@@ -127,7 +127,7 @@ def _run_pool(x: Tensor, rulebook: Tensor, *options: Any) -> tuple[Tensor, Tenso
 
 def _fake_pool(x: Tensor, _rulebook: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
     fields, counts, _ = _describe("forward", x, options)
-    argmax = _fake_bytes(x, "argmax", fields, counts) if fields["argmax"] else absent(x)
+    argmax = absent(x) if fields["argmax"] == "none" else _fake_bytes(x, "argmax", fields, counts)
     return x.new_empty(counts["outputs"], x.shape[1]), argmax
 
 
@@ -135,8 +135,9 @@ def _save_pool(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor])
     x, rulebook, *ctx.options = inputs
     ctx.set_materialize_grads(False)
     reduction = Reduction(*ctx.options[_RULEBOOK_OPTIONS:])
-    values = (x, output[0]) if reduction.reduce == "max" and not reduction.argmax else (None, None)
-    ctx.save_for_backward(*values, output[1] if reduction.argmax else None, rulebook)
+    has_argmax = reduction.argmax != "none"
+    values = (x, output[0]) if reduction.reduce == "max" and not has_argmax else (None, None)
+    ctx.save_for_backward(*values, output[1] if has_argmax else None, rulebook)
 
 
 def _pool_gradient(ctx: Any, dy: Tensor | None, _: Any) -> tuple[Tensor | None, ...]:

@@ -89,7 +89,7 @@ Tensor argmax_tensor(const SparsePool& pool, const Sizes& sizes) {
 std::vector<Tensor> own_tensors(const SparsePool& pool, const Sizes& sizes) {
   std::vector<Tensor> tensors = {site_rows("x", Role::input, pool, sizes),
                                  output_rows("y", Role::output, pool, sizes)};
-  if (pool.argmax) tensors.push_back(argmax_tensor(pool, sizes));
+  if (pool.argmax != SparseArgmax::none) tensors.push_back(argmax_tensor(pool, sizes));
   return tensors;
 }
 
@@ -98,7 +98,7 @@ std::vector<Tensor> own_tensors(const Backward<SparsePool>& problem, const Sizes
   std::vector<Tensor> tensors = {
       output_rows("dy", Role::input, pool, sizes),
       site_rows("dx", problem.accumulate ? Role::update : Role::output, pool, sizes)};
-  if (pool.argmax && pool.ties == Ties::first) {
+  if (pool.argmax != SparseArgmax::none && pool.ties == Ties::first) {
     tensors.push_back(argmax_tensor(pool, sizes));
   } else if (pool.reduce == SparseReduce::max) {
     tensors.push_back(site_rows("x", Role::input, pool, sizes));

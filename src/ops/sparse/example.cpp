@@ -76,14 +76,29 @@ HostArray surface_cloud(const Dims& grid, std::int64_t sites) {
 
 }  // namespace
 
+void check_cloud(const SparsePool& pool, const CloudExample& example, const ArrayReader& read) {
+  if (example.coordinates.empty()) {
+    check_size(example.sites, example.batch);
+    return;
+  }
+  if (pool.spconv) {
+    reject_field(op_name, "coordinates", "cannot go with spconv, which has no window for them");
+  }
+  const std::vector<std::int64_t> shape = read(example.coordinates).shape;
+  if (shape.size() != 2 || shape[1] != std::ssize(pool.grid) + 1) {
+    reject_field(op_name, "coordinates",
+                 "names {}, which must have a row of {} values for each site", example.coordinates,
+                 pool.grid.size() + 1);
+  }
+  check_size(shape[0], example.batch);
+}
+
 Example example_cloud(const SparseRulebook& problem, const CloudExample& example,
                       const ArrayReader& read) {
   const bool generated = example.coordinates.empty();
-  if (generated) check_size(example.sites, example.batch);
   const HostArray frame =
       generated ? surface_cloud(problem.grid, example.sites) : read(example.coordinates);
   Sizes sizes = cloud_sizes(problem, {{"coordinates", frame}}, {});
-  check_size(sizes.at("sites"), example.batch);
   const std::int64_t batches = sizes.at("batches");
   for (auto& [name, size] : sizes) size *= example.batch;
   // Refuses too many batches before they are numbered in 32 bits.
@@ -101,10 +116,6 @@ Example example_cloud(const SparseRulebook& problem, const CloudExample& example
 }
 
 Example example_tables(SpconvLayout layout, const CloudExample& example) {
-  if (!example.coordinates.empty()) {
-    reject_field(op_name, "coordinates", "cannot go with spconv, which has no window for them");
-  }
-  check_size(example.sites, example.batch);
   constexpr std::int64_t taps = 4;
   const std::int64_t outputs = example.sites * example.batch / taps;
   std::vector<int> table;

@@ -16,6 +16,9 @@ struct CloudExample {
   std::int64_t batch = 1;
 };
 
+/// Throws InputError. The functions below take only examples that have passed.
+void check_cloud(const SparsePool& pool, const CloudExample& example, const ArrayReader& read);
+
 Example example_cloud(const SparseRulebook& problem, const CloudExample& example,
                       const ArrayReader& read);
 

@@ -46,7 +46,7 @@ class SparseOp final : public Op {
       pool.channels = 1;
       pool.dtype = DType::f32;
       pool.ties = Ties::first;
-      pool.argmax = true;
+      pool.argmax = SparseArgmax::compact;
       return {{rulebook}, {pool, Step::Role::example}, {Entry{pool}, Step::Role::example}};
     }
 
@@ -55,12 +55,13 @@ class SparseOp final : public Op {
     if (item.pass == "unpool") return {setup, {SparseUnpool{pool}}};
     const bool is_max = pool.reduce == SparseReduce::max;
     if (item.pass == "train") {
-      pool.argmax = pool.argmax || (is_max && pool.ties == Ties::first);
+      if (is_max && pool.ties == Ties::first) pool.argmax = SparseArgmax::compact;
       return {setup, {pool}, {backward}};
     }
     if (!is_max) return {setup, {backward}};
     // A file can hold y, but not the argmax, whose form is private.
-    return {setup, {pool, pool.argmax ? Step::Role::setup : Step::Role::example}, {backward}};
+    const bool has_argmax = pool.argmax != SparseArgmax::none;
+    return {setup, {pool, has_argmax ? Step::Role::setup : Step::Role::example}, {backward}};
   }
 
   [[nodiscard]] std::any new_example() const override { return CloudExample{}; }
@@ -72,9 +73,14 @@ class SparseOp final : public Op {
             {"batch", &cloud.batch, "How many times the cloud is repeated, as frames of a batch."}};
   }
 
+  void check_example(const Case& item, const ArrayReader& read) const override {
+    check_cloud(pool_of(item), std::any_cast<const CloudExample&>(item.example), read);
+  }
+
   [[nodiscard]] Example example(const Case& item, const ArrayReader& read) const override {
     const SparsePool& pool = pool_of(item);
     const auto& cloud = std::any_cast<const CloudExample&>(item.example);
+    check_cloud(pool, cloud, read);
     Example result = pool.spconv ? example_tables(*pool.spconv, cloud)
                                  : example_cloud(rulebook_of(pool), cloud, read);
     result.least_bytes = least_bytes(item, result.sizes);

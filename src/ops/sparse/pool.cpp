@@ -19,6 +19,8 @@ constexpr jit::Choice reduce_choices[] = {{"max", SparseReduce::max},
                                           {"average", SparseReduce::avg},
                                           {"mean", SparseReduce::avg},
                                           {"sum", SparseReduce::sum}};
+constexpr jit::Choice argmax_choices[] = {{"none", SparseArgmax::none},
+                                          {"compact", SparseArgmax::compact}};
 
 std::vector<jit::Field> pool_fields(SparsePool& pool) {
   std::vector<jit::Field> fields = {
@@ -33,7 +35,8 @@ std::vector<jit::Field> pool_fields(SparsePool& pool) {
        {"nan", jit::choice(pool.nan, nan_choices), "What a maximum does with NaN."},
        {"ties", jit::choice(pool.ties, ties_choices), "Which equal maxima get the gradient."},
        {"floor_at_zero", &pool.floor_at_zero, "Start a maximum from 0, as spconv does."},
-       {"argmax", &pool.argmax, "Keep a maximum's winners for the backward pass."}});
+       {"argmax", jit::choice(pool.argmax, argmax_choices),
+        "How a maximum keeps its winners for the backward pass."}});
   return fields;
 }
 

@@ -28,8 +28,8 @@ void check_features(const SparsePool& problem) {
       !std::has_single_bit(static_cast<std::uint64_t>(problem.alignment))) {
     reject_field(op_name, "alignment", "is {}; it must be a power of two", problem.alignment);
   }
-  for (const auto& [field, given] :
-       {std::pair{"floor_at_zero", problem.floor_at_zero}, {"argmax", problem.argmax}}) {
+  for (const auto& [field, given] : {std::pair{"floor_at_zero", problem.floor_at_zero},
+                                     {"argmax", problem.argmax != SparseArgmax::none}}) {
     if (given && problem.reduce != SparseReduce::max) {
       reject_field(op_name, field, "is set, but only a maximum has one");
     }
@@ -86,7 +86,8 @@ gather::Reduction reduction_of(const SparsePool& problem) {
   reduction.reduce = device::Reduce::max;
   reduction.nan = problem.nan;
   reduction.ties = problem.ties;
-  reduction.argmax = problem.argmax ? device::Marks::rank : device::Marks::none;
+  reduction.argmax =
+      problem.argmax == SparseArgmax::none ? device::Marks::none : device::Marks::rank;
   reduction.floor_at_zero = problem.floor_at_zero;
   // As in dense pooling, ignoring every tap leaves -inf.
   reduction.empty_identity = problem.nan == Nan::ignore && !problem.floor_at_zero;
@@ -104,7 +105,8 @@ gather::Reduction reduction_of(const SparseUnpool& problem) {
   check_features(problem.pool);
   SparsePool sum = problem.pool;
   sum.reduce = SparseReduce::sum;
-  sum.floor_at_zero = sum.argmax = false;
+  sum.floor_at_zero = false;
+  sum.argmax = SparseArgmax::none;
   return reduction_of(sum);
 }
 
