@@ -112,7 +112,7 @@ int list(const CacheRequest& request, bool json) {
   if (json) {
     Json::Array rows;
     for (const StoredKernel& kernel : kernels) rows.push_back(to_json(kernel));
-    print_json(Json::Object{{"entries", std::move(rows)}});
+    print_json(Json::Object{{"entries", kernels.size()}, {"kernels", std::move(rows)}});
     return exit_success;
   }
   constexpr std::string_view row = "{:<7} {:<6} {:>9} {:>10}  {:<20}  {}";
@@ -155,8 +155,10 @@ int verify(const CacheRequest& request, bool json) {
   const auto [place, entries, damaged, stale] = examine(request);
   if (json) {
     print_json(Json::Object{{"entries", entries},
-                            {"damaged", Json::Array(damaged.begin(), damaged.end())},
-                            {"stale", Json::Array(stale.begin(), stale.end())}});
+                            {"damaged", damaged.size()},
+                            {"stale", stale.size()},
+                            {"damaged_files", Json::Array(damaged.begin(), damaged.end())},
+                            {"stale_problems", Json::Array(stale.begin(), stale.end())}});
   } else {
     for (const std::string& file : damaged) print_line("damaged: {}", file);
     for (const std::string& problem : stale) print_line("stale: {}", problem);

@@ -105,31 +105,44 @@ void check_flag_names(const Verb& verb, const std::vector<std::string>& words) {
   }
 }
 
+void check_verb_name(const std::vector<Verb>& verbs, const std::string& word,
+                     const std::string& parent) {
+  std::vector<std::string_view> names;
+  names.reserve(verbs.size());
+  for (const Verb& verb : verbs) names.emplace_back(verb.name);
+  if (word.starts_with('-') || std::ranges::count(names, word) != 0) return;
+  throw InputError(ErrorCode::invalid_argument, "",
+                   fmt::format(R"("{}" is no verb; the nearest is "{}". See {} --help.)", word,
+                               nearest(word, names), parent));
+}
+
 }  // namespace
 
 int dispatch(const std::vector<Verb>& verbs, std::vector<std::string> arguments) {
   CLI::App app("Compiles, caches, runs and times shape-specialized CUDA kernels.", "shapejit");
   app.set_version_flag("--version", "shapejit " SHAPEJIT_VERSION);
   app.require_subcommand(1);
+  if (!arguments.empty() && arguments[0] == "help") {
+    arguments.erase(arguments.begin());
+    arguments.emplace_back("--help");
+  }
   const Verb* chosen = nullptr;
   bool json = false;
-  std::vector<std::string_view> names;
   std::string help = "shapejit";
+  if (!arguments.empty()) check_verb_name(verbs, arguments[0], help);
   for (const Verb& verb : verbs) {
     add_verb(app, verb, chosen, json);
-    names.emplace_back(verb.name);
     if (arguments.empty() || arguments[0] != verb.name) continue;
-    if (verb.verbs.empty()) check_flag_names(verb, arguments);
-    arguments = spell_out_lists(verb, arguments);
     help += " " + verb.name;
+    if (verb.verbs.empty()) {
+      check_flag_names(verb, arguments);
+    } else if (arguments.size() > 1) {
+      check_verb_name(verb.verbs, arguments[1], help);
+    }
+    arguments = spell_out_lists(verb, arguments);
   }
   if (arguments.empty()) {
     fmt::print(stderr, "{}", app.help());
-    return exit_bad_input;
-  }
-  if (help == "shapejit" && !arguments[0].starts_with('-')) {
-    print_error(fmt::format("\"{}\" is no verb; the nearest is \"{}\". See shapejit --help.",
-                            arguments[0], nearest(arguments[0], names)));
     return exit_bad_input;
   }
   try {

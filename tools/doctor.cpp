@@ -125,8 +125,20 @@ Json examine_settings(const Findings& findings, const Engine& engine) {
   return settings;
 }
 
+/// An engine cannot be made with a bad bundle, so that case gets one with none.
+Engine open_engine(std::string& bundle_fault) {
+  try {
+    return Engine();
+  } catch (const InputError& error) {
+    if (error.code() != ErrorCode::invalid_file) throw;
+    bundle_fault = fmt::format("SHAPEJIT_BUNDLES cannot be used: {}", error.what());
+    return Engine({.bundles = std::vector<std::string>{}});
+  }
+}
+
 int run_doctor(bool json) {
-  const Engine engine;
+  std::string bundle_fault;
+  const Engine engine = open_engine(bundle_fault);
   Findings findings(json);
   findings.add("version", [&] {
     findings.line("shapejit", SHAPEJIT_VERSION);
@@ -136,6 +148,9 @@ int run_doctor(bool json) {
   findings.add("gpus", [&] { return examine_gpus(findings); });
   findings.add("nvrtc", [&] { return examine_compiler(findings, engine); });
   findings.add("cache", [&] { return examine_cache(findings, engine); });
+  if (!bundle_fault.empty()) {
+    findings.add("bundles", [&]() -> Json { throw Error(ErrorCode::invalid_file, bundle_fault); });
+  }
   findings.add("tuning", [&] { return examine_tuning(findings, engine); });
   findings.add("settings", [&] { return examine_settings(findings, engine); });
   findings.finish();

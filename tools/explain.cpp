@@ -47,7 +47,8 @@ struct Kernel {
   jit::KernelSource source;
   std::string_view found{};  ///< "bundle" or "disk"; empty for a miss.
   std::optional<cache::Entry> entry{};
-  std::string fault{};  ///< Why there is no entry.
+  std::string fault{};     ///< Why there is no entry.
+  bool is_broken = false;  ///< The fault is the kernel's, not a missing compiler.
 };
 
 /// A kernel that misses is compiled for its register count but not stored, so that explaining
@@ -63,6 +64,7 @@ Kernel examine(const Engine& engine, const jit::KernelSpec& spec, const Target& 
     kernel.entry = EngineAccess::compiler(engine).compile(kernel.source);
   } catch (const Error& error) {
     kernel.fault = error.what();
+    kernel.is_broken = error.code() == ErrorCode::compile_failed;
   }
   return kernel;
 }
@@ -103,9 +105,9 @@ void print_kernel(const Kernel& kernel) {
   }
 }
 
-/// Prints the problem, unless `json`. Returns it as JSON.
+/// Prints the problem, unless `json`. Returns it as JSON, and counts its kernels that fail.
 Json explain(const manifest::Entry& entry, const Problem& problem, const Destination& destination,
-             const Engine& engine, bool json) {
+             const Engine& engine, bool json, std::size_t& broken) {
   const jit::Selection selection =
       EngineAccess::select(engine, problem, destination.target, destination.card);
   if (!json) {
@@ -118,6 +120,7 @@ Json explain(const manifest::Entry& entry, const Problem& problem, const Destina
   for (const jit::KernelSpec& spec : selection.program.kernels) {
     const Kernel kernel = examine(engine, spec, selection.target);
     kernels.push_back(to_json(kernel));
+    broken += kernel.is_broken ? 1 : 0;
     if (!json) print_kernel(kernel);
   }
   if (!json) print_text("");
@@ -136,13 +139,14 @@ int run_explain(const ExplainRequest& request, bool json) {
   const Engine engine({.max_cubin_bytes = 0});
   const std::vector<Destination> places = destinations(request.targets, document);
   Json::Array problems;
+  std::size_t broken = 0;
   {
     Progress progress("Explaining", document.cases.size());
     for (const manifest::Entry& entry : document.cases) {
       try {
         for (const Problem& problem : manifest::problems_of(entry)) {
           for (const Destination& place : places) {
-            problems.push_back(explain(entry, problem, place, engine, json));
+            problems.push_back(explain(entry, problem, place, engine, json, broken));
           }
         }
       } catch (const InputError& error) {
@@ -152,7 +156,9 @@ int run_explain(const ExplainRequest& request, bool json) {
     }
   }
   if (json) print_json(Json::Object{{"problems", problems}});
-  return exit_success;
+  if (broken == 0) return exit_success;
+  print_error(counted(broken, "kernel") + " did not compile");
+  return exit_failure;
 }
 
 }  // namespace

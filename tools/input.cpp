@@ -1,5 +1,6 @@
 #include "input.hpp"
 
+#include "cache/bundle.hpp"
 #include "jit/driver.hpp"
 #include "ops/registry.hpp"
 #include "support/fail.hpp"
@@ -144,6 +145,9 @@ manifest::Document ProblemInput::read(const std::string& name) const {
   if (path_.empty() && problem.find("op") == nullptr) {
     reject_argument("command line", "MANIFEST",
                     "is missing; give a file, or one problem as --op and its fields");
+  }
+  if (cache::Bundle::is_bundle(path_)) {
+    reject_file(path_, "is a bundle, not a manifest; only precompile and cache take one");
   }
   manifest::Document document = path_.empty() ? manifest::document_of(problem, "command line", "./")
                                               : manifest::read_document(path_);

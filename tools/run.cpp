@@ -9,6 +9,7 @@
 #include "support/spelling.hpp"
 #include "tensor_files.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
 namespace shapejit::tools {
@@ -48,16 +49,33 @@ void drop_unread(const manifest::Entry& entry, const harness::Workload& workload
 harness::Workload lay_out(const manifest::Entry& entry, const ops::HostArrays& inputs,
                           const ops::Sizes& given) {
   const ops::Sizes sizes = entry.op->sizes(entry, inputs, given);
+  std::vector<std::string_view> names;
+  for (const auto& [name, size] : sizes) {
+    if (!name.starts_with('_')) names.emplace_back(name);  // Those are the op's own notes.
+  }
   for (const auto& [name, value] : given) {
-    if (sizes.contains(name)) continue;
-    std::vector<std::string_view> names;
-    for (const auto& [known, size] : sizes) names.emplace_back(known);
+    if (std::ranges::count(names, name) != 0) continue;
     reject_argument("run", "--size", "names {}, but this problem has {}", name,
                     listed(names, "and"));
   }
   std::vector<ops::Step> steps = entry.op->steps(entry);
   std::erase_if(steps, [](const ops::Step& step) { return step.role == ops::Step::Role::example; });
   return {*entry.op, steps, sizes};
+}
+
+/// The input in which such a fault lies; empty if there is no single one.
+std::string culprit(Fault fault, const ops::HostArrays& inputs) {
+  constexpr std::pair<Fault, const char*> places[] = {{Fault::offset, "offsets"},
+                                                      {Fault::offset, "ends"},
+                                                      {Fault::length, "lengths"},
+                                                      {Fault::segment_id, "segment_ids"},
+                                                      {Fault::index, "indices"},
+                                                      {Fault::coordinate, "coordinates"},
+                                                      {Fault::repeated_coordinate, "coordinates"}};
+  for (const auto& [kind, name] : places) {
+    if (kind == fault && inputs.contains(name)) return name;
+  }
+  return {};
 }
 
 /// Gives the outputs in their order. A fault in the device data is an InputError.
@@ -74,7 +92,7 @@ std::vector<ops::HostArray> launch(const harness::Workload& workload, const ops:
   }
   jit::synchronize();
   if (const Status status = workload.status(set.data()); !status.ok()) {
-    throw InputError(ErrorCode::invalid_file, "", status.message());
+    throw InputError(ErrorCode::invalid_file, culprit(status.fault(), inputs), status.message());
   }
   std::vector<ops::HostArray> arrays;
   for (const ops::Tensor& tensor : outputs) {
@@ -137,6 +155,9 @@ int run_case(const RunRequest& request, bool json) {
                     some_labels(document.cases));
   }
   for (const auto& [name, path] : output_paths) {
+    if (path == "-" || path == "/dev/stdout") {
+      reject_argument("run", "--out", "names stdout, which carries the report; name a file");
+    }
     if (std::error_code absent; std::filesystem::equivalent(path, document.origin, absent)) {
       reject_argument("run", "--out", "names the manifest itself, {}", path);
     }

@@ -15,15 +15,28 @@
 namespace shapejit::tools {
 namespace {
 
+void check_examples(const manifest::Document& document) {
+  const ops::ArrayReader read = harness::array_reader(document.folder);
+  for (const manifest::Entry& entry : document.cases) {
+    try {
+      entry.op->check_example(entry, read);
+    } catch (const InputError& error) {
+      manifest::blame(document, entry, error);
+    }
+  }
+}
+
 /// The workers are forked before this process has a context or other threads.
 harness::Station prepare(const Engine& engine, const SessionRequest& request,
                          const manifest::Document& document, std::size_t candidates) {
   const std::optional<std::uint64_t> rotation =
       request.rotation.empty() ? 0 : parse_size(request.rotation);
-  if (!rotation || *rotation > std::uint64_t{1} << 50U) {
+  if (!rotation || (*rotation == 0 && !request.rotation.empty()) ||
+      *rotation > std::uint64_t{1} << 50U) {
     reject_argument("command line", "--rotate", "is \"{}\"; it must be a size such as 300M",
                     request.rotation);
   }
+  check_examples(document);
   const jit::DeviceInfo device = jit::device_info(0);
   compile_ahead(engine, list_kernels(engine, document, {{device.target, device.name}}, candidates),
                 static_cast<std::size_t>(request.jobs));
@@ -132,7 +145,7 @@ JsonRows::JsonRows(const Json::Object& before, std::string_view key) {
 }
 
 JsonRows::~JsonRows() {
-  if (!finished_) static_cast<void>(std::puts("]}"));
+  if (!finished_) static_cast<void>(std::puts(R"(],"stopped":true})"));
 }
 
 void JsonRows::add(const Json& row) {

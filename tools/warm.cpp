@@ -15,6 +15,20 @@ struct WarmRequest {
   std::int64_t candidates = 0;
 };
 
+/// A cap that is too small makes later kernels evict earlier ones.
+void check_all_stayed(const KernelList& kernels) {
+  const Engine fresh({.max_cubin_bytes = 0});
+  const auto evicted = std::ranges::count_if(kernels.sources, [&](const jit::KernelSource& source) {
+    return !detail::EngineAccess::find(fresh, source);
+  });
+  if (evicted == 0) return;
+  fail(ErrorCode::io_failed,
+       "{} of the {} kernels did not stay in the cache, whose cap is {}; raise "
+       "SHAPEJIT_CACHE_MAX_SIZE",
+       evicted, kernels.sources.size(),
+       format_bytes(detail::EngineAccess::settings(fresh).cache_max_size));
+}
+
 int run_warm(const WarmRequest& request, bool json) {
   const manifest::Document document = request.input.read();
   const Engine engine;
@@ -28,6 +42,7 @@ int run_warm(const WarmRequest& request, bool json) {
   const KernelList kernels = list_kernels(engine, document, places, candidates);
   const CompileCounts counts =
       store_kernels(engine, kernels, static_cast<std::size_t>(request.jobs));
+  if (counts.failed == 0) check_all_stayed(kernels);
 
   const auto general = std::ranges::count(kernels.sources, true, &jit::KernelSource::general);
   Json::Array targets;

@@ -36,7 +36,7 @@ std::string Status::message() const {
     case Fault::index:
       return at_position("index", "names no row");
     case Fault::coordinate:
-      return at_position("coordinate", "is outside the grid");
+      return at_position("coordinate", "is outside the grid or the batches");
     case Fault::repeated_coordinate:
       return at_position("coordinate", "is repeated");
     case Fault::capacity:

@@ -24,11 +24,14 @@ class Builder {
   bool null() { return scalar({}); }
   bool boolean(bool value) { return scalar(value); }
   bool number_integer(std::int64_t value) { return scalar(value); }
+  // An integer past 64 signed bits stays text, so that no reader takes it for a rounded real.
   bool number_unsigned(std::uint64_t value) {
     const bool fits = value <= std::uint64_t{std::numeric_limits<std::int64_t>::max()};
-    return scalar(fits ? Json(value) : Json(static_cast<double>(value)));
+    return scalar(fits ? Json(value) : Json(std::to_string(value)));
   }
-  bool number_float(double value, const std::string& /*text*/) { return scalar(value); }
+  bool number_float(double value, const std::string& text) {
+    return scalar(text.find_first_of(".eE") == std::string::npos ? Json(text) : Json(value));
+  }
   bool string(std::string& value) { return scalar(std::move(value)); }
   static bool binary(Library::binary_t& /*value*/) { return false; }
   bool start_object(std::size_t /*size*/) { return open(Json::Object{}); }

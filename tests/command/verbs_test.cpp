@@ -19,6 +19,10 @@ TEST_F(Command, BadUsageExitsWith2AndSaysWhy) {
   manifest(stem);
   expect_failure(2, "", {"warm", "doctor"});
   expect_failure(2, "wram m.json", {"nearest is \"warm\""});
+  expect_failure(2, "cache lst", {"nearest is \"list\"", "shapejit cache --help"});
+  expect_failure(2, "warm " + source_path("tests/deploy/data/version1.bundle"), {"is a bundle"});
+  expect_failure(2, "bench m.json --rotate 0", {"--rotate"});
+  expect_failure(2, "run m.json --out y=-", {"stdout"});
   expect_failure(2, "warm", {"MANIFEST is missing"});
   expect_failure(2, "warm absent.json", {"absent.json"});
   expect_failure(2, "warm .", {"folder"});
@@ -44,6 +48,7 @@ TEST_F(Command, HelpAndVersionSucceed) {
   const ProcessResult help = shapejit("warm --help");
   EXPECT_EQ(help.exit_code, 0);
   EXPECT_THAT(help.out, HasSubstr("--ceil-mode"));
+  EXPECT_EQ(shapejit("help warm").out, help.out);
 }
 
 TEST_F(Command, WarmCompilesOnceForNamedTargetsWithNoGpu) {
@@ -74,6 +79,40 @@ TEST_F(Command, WarmFailsWhenItCannotCompileOrStore) {
                  {{"SHAPEJIT_CACHE_DIR", folder_ / "m.json/cache"}});
 }
 
+TEST_F(Command, WarmFailsWhenItsKernelsEvictEachOther) {
+  manifest(stem);
+  static_cast<void>(json("warm m.json"));
+  const Count needed = get<Count>(json("cache stats"), "bytes");
+  static_cast<void>(json("cache clear"));
+  expect_failure(1, "warm m.json", {"did not stay", "SHAPEJIT_CACHE_MAX_SIZE"},
+                 {{"SHAPEJIT_CACHE_MAX_SIZE", std::to_string(needed - 1)}});
+}
+
+TEST_F(Command, ABadExampleIsRefusedBeforeAnythingIsCompiledOrPrinted) {
+  for (const std::string bad :
+       {R"("op": "segment_reduce", "example": {"segments": 0})",
+        R"("op": "max_pool", "shape": [1, 1, 4], "kernel": 2, "example": {"shape": [2, 1, 4]})",
+        R"("op": "sparse_pool", "channels": 1, "grid": 8, "kernel": 2, "example": {"batch": 0})",
+        R"("op": "sparse_pool", "channels": 1, "grid": 8, "kernel": 2,
+           "example": {"coordinates": "absent.npy"})"}) {
+    manifest(stem + R"(, {"name": "late", )" + bad + "}");
+    const ProcessResult result = shapejit("bench m.json --rotate 4K --json");
+    EXPECT_EQ(result.exit_code, 2) << bad;
+    EXPECT_THAT(result.err, HasSubstr("problem \"late\""));
+    EXPECT_EQ(result.out, "");
+  }
+  EXPECT_EQ(get<Count>(json("cache stats"), "entries"), 0);
+}
+
+TEST_F(Command, AnIntegerConstantIsNeverRounded) {
+  folder_.write("k.cuh", "template <class Config> __global__ void k() {}");
+  for (const std::string value : {"11400714819323198485", "-99999999999999999999"}) {
+    manifest(R"({"op": "kernel", "source": "k.cuh", "entry": "k", "constants": {"a": )" + value +
+             "}}");
+    expect_failure(2, "warm m.json", {value, "64-bit"});
+  }
+}
+
 TEST_F(Command, AUsersKernelThatDoesNotCompileIsCountedAndBenchPassesOverIt) {
   folder_.write("layers/broken.cuh", "template <class Config> __global__ void broken() { oops; }");
   folder_.write("layers/m.json", R"({"version": 1, "problems": [
@@ -84,6 +123,8 @@ TEST_F(Command, AUsersKernelThatDoesNotCompileIsCountedAndBenchPassesOverIt) {
   EXPECT_THAT(warmed.err, testing::AllOf(HasSubstr("problem \"mine\""), HasSubstr("oops")));
   EXPECT_EQ(get<Count>(Json::parse(warmed.out), "failed"), 1);
   EXPECT_GT(get<Count>(Json::parse(warmed.out), "compiled"), 0);
+
+  expect_failure(1, "explain layers/m.json --filter mine", {"1 kernel did not compile"});
 
   EXPECT_EQ(get<Json::Array>(json("bench layers/m.json --rotate 4K"), "cases").size(), 1U);
   expect_failure(2, "bench layers/m.json --filter mine --rotate 4K", {"mine"});
@@ -144,6 +185,10 @@ TEST_F(Command, DoctorReportsWhatIsThereAndWhatIsMissing) {
   const Json missing = json("doctor", bare);
   EXPECT_TRUE(get<Json::Array>(missing, "gpus").empty());
   EXPECT_THAT(get<std::string>(at(missing, "nvrtc"), "error"), HasSubstr("/absent/libnvrtc.so"));
+
+  const Json unbundled = json("doctor", {{"SHAPEJIT_BUNDLES", "absent.bundle"}});
+  EXPECT_THAT(get<std::string>(at(unbundled, "bundles"), "error"), HasSubstr("absent.bundle"));
+  EXPECT_FALSE(get<Json::Array>(unbundled, "gpus").empty());
 }
 
 TEST_F(Command, BenchChecksAndTimesTheFilteredCases) {
@@ -184,6 +229,20 @@ TEST_F(Command, TuneUsesWarmedCandidatesAndItsWinnerOutlivesClearingTheCache) {
   const Json planned = get<Json::Array>(json("explain m.json", no_compiler), "problems").at(0);
   EXPECT_EQ(get<std::string>(planned, "strategy_from"), "tuning");
   EXPECT_EQ(get<std::string>(planned, "strategy"), get<std::string>(winner, "strategy"));
+}
+
+TEST_F(Command, TuneTimesTheStoredWinnerBeforeReplacingIt) {
+  manifest(stem);
+  const Json gpu = get<Json::Array>(json("doctor"), "gpus").at(0);
+  folder_.write("t.json", R"({"version": 1.0, "winners": [{"strategy": "general", "problem": )" +
+                              stem + R"(, "architecture": ")" +
+                              get<std::string>(gpu, "target").substr(3) + R"(", "card": )" +
+                              at(gpu, "name").dump() + "}]}");
+  const Json result =
+      json("tune m.json --candidates 1 --rotate 4K", {{"SHAPEJIT_TUNING", "t.json"}});
+  const auto& candidates = get<Json::Array>(result, "candidates");
+  ASSERT_EQ(candidates.size(), 2U);
+  EXPECT_EQ(get<std::string>(candidates[1], "strategy"), "general");
 }
 
 }  // namespace

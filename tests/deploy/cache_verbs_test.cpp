@@ -42,7 +42,7 @@ TEST_F(CacheVerbs, CountListAndClearOnlyKernels) {
   EXPECT_EQ(number(stats, "entries"), kernels);
   EXPECT_EQ(number(stats, "bytes"), bytes);
   EXPECT_EQ(cache({"stats", "cache"}), stats);
-  EXPECT_EQ(length(cache({"list"}), "entries"), kernels);
+  EXPECT_EQ(length(cache({"list"}), "kernels"), kernels);
   EXPECT_THAT(command({"cache", "list"}).out, HasSubstr(target));
 
   EXPECT_EQ(number(cache({"clear"}), "removed"), kernels);
@@ -58,10 +58,10 @@ TEST_F(CacheVerbs, PruneRemovesTheDamagedTheIdleAndTheExcess) {
   EXPECT_EQ(number(cache({"prune"}), "removed"), 0);
 
   fs::resize_file(paths[0], 9);
-  EXPECT_EQ(length(cache({"verify"}, 1), "damaged"), 1);
+  EXPECT_EQ(length(cache({"verify"}, 1), "damaged_files"), 1);
   EXPECT_THAT(command({"cache", "list"}).out, HasSubstr("damaged: " + paths[0]));
   EXPECT_EQ(number(cache({"prune"}), "removed"), 1);
-  EXPECT_EQ(length(cache({"verify"}), "damaged"), 0);
+  EXPECT_EQ(number(cache({"verify"}), "damaged"), 0);
 
   fs::last_write_time(paths[1], fs::file_time_type::clock::now() - std::chrono::days(31));
   EXPECT_EQ(number(cache({"prune", "--unused-days", "9000000000000000000"}), "removed"), 0);
@@ -78,8 +78,8 @@ TEST_F(CacheVerbs, ReadABundleAndNeverChangeIt) {
   EXPECT_EQ(number(stats, "entries"), number(built, "kernels"));
   EXPECT_EQ(number(stats, "bytes"), number(built, "bytes"));
   EXPECT_EQ(number(stats, "problems"), 2);
-  EXPECT_EQ(length(cache({"list", "bundle"}), "entries"), number(built, "kernels"));
-  EXPECT_EQ(length(cache({"verify", "bundle"}), "stale"), 0);
+  EXPECT_EQ(length(cache({"list", "bundle"}), "kernels"), number(built, "kernels"));
+  EXPECT_EQ(number(cache({"verify", "bundle"}), "stale"), 0);
   EXPECT_THAT(command({"cache", "clear", "bundle"}), exits_saying(2, "is a bundle"));
   EXPECT_THAT(command({"cache", "clear", "typo"}), exits_saying(2, "not a cache folder"));
   EXPECT_THAT(command({"cache", "stats", "pools.json"}), exits_saying(2, "not a shapejit bundle"));

@@ -70,6 +70,10 @@ TEST_F(Command, CountsRowsFromTheLargestIndexUnlessTold) {
   EXPECT_THAT(load("dx.npy"), ElementsAre(0, 5, 0, 0));
   ASSERT_EQ(call("run", fields, {"--out", "dx=dx.npy", "--size", "rows=2"}).exit_code, 0);
   EXPECT_THAT(load("dx.npy"), ElementsAre(0, 5));
+  EXPECT_THAT(call("run", fields, {"--size", "_without_x=1"}).err,
+              testing::EndsWith("this problem has entries, rows and segments\n"));
+  EXPECT_THAT(call("run", R"("pass": "backward")", {"--size", "rows=2"}).err,
+              HasSubstr("rows needs gather"));
 }
 
 TEST_F(Command, SaysThatATranspositionCannotBeSaved) {
@@ -97,7 +101,8 @@ TEST_F(Command, ExitsTwoOnAFault) {
   save("offsets", DType::i32, {3}, {0, -7, 5});
   const ProcessResult result = call("run", R"("width": 1)", {"--out", "y=y.npy"});
   EXPECT_EQ(result.exit_code, 2);
-  EXPECT_THAT(result.err, HasSubstr("the offset at position 1 is out of range"));
+  EXPECT_THAT(result.err, HasSubstr("offsets.npy: the offset at position 1 is out of range"));
+  EXPECT_THAT(result.err, testing::Not(HasSubstr("x.npy")));
 }
 
 TEST_F(Command, BenchChecksEveryPass) {

@@ -135,7 +135,7 @@ def _run_backward(
 ) -> tuple[Tensor, ...]:
     fields, counts, inputs = _describe(dy, rows, bounds, indices, weights, Reduction(*options))
     if x is None:
-        counts["without_x"] = 1
+        counts["_without_x"] = 1
     inputs |= {"x": x, "y": y, "argmax": argmax}
     results = run({**fields, "pass_": "backward"}, counts, {"dy": dy, **inputs})
     names = "dx", "dx_rows", "dx_row_count", "dweights"

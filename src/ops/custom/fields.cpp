@@ -114,7 +114,7 @@ void read_constants(void* target, std::string_view text, std::string_view /*fold
     if (!value) {
       reject_field(
           "kernel", "constants",
-          R"(has {} for {}; a constant is true, false, a number, a list of integers, a dtype such as "f16", or {{"type": "Name"}})",
+          R"(has {} for {}; a constant is true, false, a real, a signed 64-bit integer, a list of integers, a dtype such as "f16", or {{"type": "Name"}})",
           member.value.brief(), member.key);
     }
     constants.emplace(member.key, std::move(*value));

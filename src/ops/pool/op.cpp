@@ -156,6 +156,10 @@ class PoolOp final : public Op {
              "The shape to launch a dynamic problem with. The default is its largest."}};
   }
 
+  void check_example(const Case& item, const ArrayReader& read) const override {
+    static_cast<void>(example(item, read));
+  }
+
   [[nodiscard]] Example example(const Case& item, const ArrayReader&) const override {
     const Description problem = description_of(item.entry);
     const auto* const given = std::any_cast<PoolExample>(&item.example);

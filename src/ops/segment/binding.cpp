@@ -11,7 +11,7 @@ namespace {
 using Role = Tensor::Role;
 
 /// Among the sizes when the user's files have no x, so that there can be no `dweights`.
-constexpr std::string_view without_x = "without_x";
+constexpr std::string_view without_x = "_without_x";
 
 SegmentSizes sizes_from(const Sizes& sizes) {
   return {sizes.at("rows"), sizes.at("entries"), sizes.at("segments")};
@@ -165,6 +165,9 @@ Sizes infer_sizes(const SegmentReduce& problem, const HostArrays& inputs, const 
   };
   const std::string_view list = list_name(problem.segments);
 
+  if (!problem.gather && given.contains("rows")) {
+    reject_argument(op_name, "rows", "needs gather; without it, x has a row for each entry");
+  }
   Sizes sizes = given;
   std::erase_if(sizes, [](const auto& size) {
     return size.first != "rows" && size.first != "entries" && size.first != "segments";

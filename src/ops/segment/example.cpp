@@ -33,17 +33,6 @@ class Uniform {
   std::uint64_t state_ = 1;
 };
 
-void check_fields(const ExampleFields& fields) {
-  for (const auto& [name, count] : {std::pair{"rows", fields.rows},
-                                    {"segments", fields.segments},
-                                    {"mean_length", fields.mean_length}}) {
-    if (count < 1 || count > largest_count) {
-      reject_field(op_name, "example", "has {} {}; it must be from 1 to {}", name, count,
-                   largest_count);
-    }
-  }
-}
-
 void check_entries(std::int64_t entries) {
   if (entries > largest_count) {
     reject_field(op_name, "example", "has more than {} entries", largest_count);
@@ -67,7 +56,6 @@ std::int64_t next_length(const ExampleFields& fields, std::int64_t segment, Unif
 }
 
 List make_offsets(const ExampleFields& fields, Uniform& uniform) {
-  check_entries(fields.segments * fields.mean_length);
   List offsets(static_cast<std::size_t>(fields.segments) + 1);
   std::int64_t total = 0;
   for (std::int64_t segment = 0; segment < fields.segments; ++segment) {
@@ -144,8 +132,19 @@ std::vector<jit::Field> ExampleFields::fields() {
           {"indices", jit::choice(indices, indices_choices), "How the indices are distributed."}};
 }
 
+void ExampleFields::check() const {
+  for (const auto& [name, count] :
+       {std::pair{"rows", rows}, {"segments", segments}, {"mean_length", mean_length}}) {
+    if (count < 1 || count > largest_count) {
+      reject_field(op_name, "example", "has {} {}; it must be from 1 to {}", name, count,
+                   largest_count);
+    }
+  }
+  check_entries(segments * mean_length);
+}
+
 Example make_example(const SegmentReduce& problem, const ExampleFields& fields) {
-  check_fields(fields);
+  fields.check();
   Uniform uniform;
   List offsets = make_offsets(fields, uniform);
   const SegmentSizes sizes{problem.gather ? fields.rows : 0, offsets.back(), fields.segments};

@@ -27,6 +27,8 @@ struct ExampleFields {
   Indices indices = Indices::uniform;
 
   [[nodiscard]] std::vector<jit::Field> fields();
+  /// Throws InputError.
+  void check() const;
 };
 
 /// The same on every call. `least_bytes` is that of the forward pass.

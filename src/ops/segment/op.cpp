@@ -51,6 +51,10 @@ class SegmentOp final : public Op {
     return std::any_cast<ExampleFields&>(example).fields();
   }
 
+  void check_example(const Case& item, const ArrayReader& /*read*/) const override {
+    std::any_cast<const ExampleFields&>(item.example).check();
+  }
+
   [[nodiscard]] Example example(const Case& item, const ArrayReader& /*read*/) const override {
     Example example =
         make_example(problem_of(item), std::any_cast<const ExampleFields&>(item.example));
