@@ -24,10 +24,4 @@ constexpr std::optional<std::int64_t> checked_multiply(std::int64_t left, std::i
   return __builtin_mul_overflow(left, right, &product) ? std::nullopt : std::optional(product);
 }
 
-/// Empty when the sum overflows.
-constexpr std::optional<std::int64_t> checked_add(std::int64_t left, std::int64_t right) {
-  std::int64_t sum = 0;
-  return __builtin_add_overflow(left, right, &sum) ? std::nullopt : std::optional(sum);
-}
-
 }  // namespace shapejit

@@ -99,9 +99,11 @@ struct Entry<Function, Number> {
     Function(*static_cast<const Parameters*>(parameters[Indices])...);
   }
 
+#ifndef __clang__  // The linter reads this header too, and has no __integer_pack.
   static constexpr KernelExport kernel = {&signature,
                                           run_thread<__integer_pack(sizeof...(Parameters))...>,
                                           &running, __bss_start, _end};
+#endif
 };
 
 }  // namespace shapejit::host
