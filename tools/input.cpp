@@ -4,6 +4,7 @@
 #include "jit/driver.hpp"
 #include "ops/registry.hpp"
 #include "support/fail.hpp"
+#include "support/files.hpp"
 #include "support/spelling.hpp"
 
 #include <fnmatch.h>

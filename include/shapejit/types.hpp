@@ -88,7 +88,14 @@ class SHAPEJIT_API Padding {
   template <std::floating_point Real>
   Padding(Real) = delete;
   Padding(std::initializer_list<std::int64_t> per_axis) : begin_(per_axis), end_(per_axis) {}
-  Padding(std::initializer_list<std::pair<std::int64_t, std::int64_t>> begin_and_end);
+  template <class = void>  // Or clang would find `padding = {}` ambiguous.
+  Padding(std::initializer_list<std::pair<std::int64_t, std::int64_t>> begin_and_end)
+      : Padding(Dims()) {
+    for (const auto& [begin, end] : begin_and_end) {
+      begin_.push_back(begin);
+      end_.push_back(end);
+    }
+  }
   Padding(const Dims& per_axis) : begin_(per_axis), end_(per_axis) {}
 
   /// Different amounts before and after each axis.

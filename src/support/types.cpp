@@ -45,14 +45,6 @@ void Dims::push_back(std::int64_t value) {
   values_[size_++] = value;
 }
 
-Padding::Padding(std::initializer_list<std::pair<std::int64_t, std::int64_t>> begin_and_end)
-    : Padding(Dims()) {
-  for (const auto& [begin, end] : begin_and_end) {
-    begin_.push_back(begin);
-    end_.push_back(end);
-  }
-}
-
 Padding Padding::asymmetric(const Dims& begin, const Dims& end) {
   // As a manifest must write it, so that the two compare equal.
   const auto repeated = [](Dims values, std::size_t axes) {

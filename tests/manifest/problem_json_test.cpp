@@ -87,7 +87,8 @@ static_assert(!std::is_constructible_v<Dims, double> && !std::is_constructible_v
               !std::is_constructible_v<Divisor, double>);
 
 TEST(ProblemJson, PaddingInBracesMeansWhatItDoesInBrackets) {
-  const std::pair<Padding, std::string> cases[] = {{{0, 1}, "[0, 1]"},
+  const std::pair<Padding, std::string> cases[] = {{{}, "0"},
+                                                   {{0, 1}, "[0, 1]"},
                                                    {{{0, 1}}, "[[0, 1]]"},
                                                    {{{0, 1}, {2, 2}}, "[[0, 1], [2, 2]]"},
                                                    {Padding::asymmetric(0, {1, 0}), "[[0, 1], 0]"}};
