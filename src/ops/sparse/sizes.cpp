@@ -12,7 +12,7 @@ namespace {
 
 using device::Site;
 
-const HostArray& input_of(const HostArrays& inputs, const std::string& name, std::size_t rank) {
+const HostArray& input_of(const HostArrays& inputs, std::string_view name, std::size_t rank) {
   const auto found = inputs.find(name);
   if (found == inputs.end()) reject_argument(op_name, name, "is missing; this problem needs it");
   if (found->second.shape.size() != rank) {
