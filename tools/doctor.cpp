@@ -29,9 +29,13 @@ class Findings {
     try {
       result_.add(key, examine());
     } catch (const Error& error) {
-      result_.add(key, Json::Object{{"error", error.what()}});
-      line(key, error.what());
+      add_fault(key, error.what());
     }
+  }
+
+  void add_fault(std::string_view key, const std::string& fault) {
+    result_.add(key, Json::Object{{"error", fault}});
+    line(key, fault);
   }
 
   void finish() const {
@@ -148,9 +152,7 @@ int run_doctor(bool json) {
   findings.add("gpus", [&] { return examine_gpus(findings); });
   findings.add("nvrtc", [&] { return examine_compiler(findings, engine); });
   findings.add("cache", [&] { return examine_cache(findings, engine); });
-  if (!bundle_fault.empty()) {
-    findings.add("bundles", [&]() -> Json { throw Error(ErrorCode::invalid_file, bundle_fault); });
-  }
+  if (!bundle_fault.empty()) findings.add_fault("bundles", bundle_fault);
   findings.add("tuning", [&] { return examine_tuning(findings, engine); });
   findings.add("settings", [&] { return examine_settings(findings, engine); });
   findings.finish();

@@ -15,8 +15,7 @@
 namespace shapejit::tools {
 namespace {
 
-void check_examples(const manifest::Document& document) {
-  const ops::ArrayReader read = harness::array_reader(document.folder);
+void check_examples(const manifest::Document& document, const ops::ArrayReader& read) {
   for (const manifest::Entry& entry : document.cases) {
     try {
       entry.op->check_example(entry, read);
@@ -28,7 +27,8 @@ void check_examples(const manifest::Document& document) {
 
 /// The workers are forked before this process has a context or other threads.
 harness::Station prepare(const Engine& engine, const SessionRequest& request,
-                         const manifest::Document& document, std::size_t candidates) {
+                         const manifest::Document& document, const ops::ArrayReader& read,
+                         std::size_t candidates) {
   const std::optional<std::uint64_t> rotation =
       request.rotation.empty() ? 0 : parse_size(request.rotation);
   if (!rotation || (*rotation == 0 && !request.rotation.empty()) ||
@@ -36,7 +36,7 @@ harness::Station prepare(const Engine& engine, const SessionRequest& request,
     reject_argument("command line", "--rotate", "is \"{}\"; it must be a size such as 300M",
                     request.rotation);
   }
-  check_examples(document);
+  check_examples(document, read);
   const jit::DeviceInfo device = jit::device_info(0);
   compile_ahead(engine, list_kernels(engine, document, {{device.target, device.name}}, candidates),
                 static_cast<std::size_t>(request.jobs));
@@ -65,7 +65,8 @@ std::vector<Flag> SessionRequest::flags(std::vector<Flag> own) {
 Session::Session(const Engine& engine, const SessionRequest& request,
                  const manifest::Document& document, std::size_t candidates)
     : document_(document),
-      station_(prepare(engine, request, document, candidates)),
+      read_(harness::array_reader(document.folder)),
+      station_(prepare(engine, request, document, read_, candidates)),
       roof_(station_.measure_roof()) {}
 
 std::optional<double> Session::roof_us(const ops::Example& example) const {
@@ -89,7 +90,6 @@ Json::Object Session::heading_json() const {
 void Session::for_each_case(const std::string& activity, const Measure& measure,
                             const Failed& failed) {
   const std::vector<manifest::Entry>& cases = document_.cases;
-  const ops::ArrayReader read = harness::array_reader(document_.folder);
   // An example may hold hundreds of megabytes, so only a few are made ahead.
   const std::size_t ahead = deploy::worker_count(8, 0);
   std::deque<std::future<ops::Example>> examples;
@@ -99,7 +99,7 @@ void Session::for_each_case(const std::string& activity, const Measure& measure,
     while (examples.size() < ahead && index + examples.size() < cases.size()) {
       const manifest::Entry& coming = cases[index + examples.size()];
       examples.push_back(
-          std::async(std::launch::async, [&] { return coming.op->example(coming, read); }));
+          std::async(std::launch::async, [&] { return coming.op->example(coming, read_); }));
     }
     const manifest::Entry& entry = cases[index];
     progress.show(entry.label);

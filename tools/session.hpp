@@ -41,6 +41,7 @@ class Session {
 
  private:
   const manifest::Document& document_;
+  ops::ArrayReader read_;
   harness::Station station_;
   harness::Roof roof_;
 };

@@ -51,10 +51,11 @@ std::vector<NamedProblem> choose_problems(const Manifest& manifest, const Shard&
   std::vector<NamedProblem> chosen;
   for (const NamedProblem& each : manifest.problems) {
     try {
-      if (!seen.insert(ProblemAccess::normalized(each.problem)).second) continue;
+      each.problem.validate();
     } catch (const InputError& error) {
       blame(each, error);
     }
+    if (!seen.insert(ProblemAccess::normalized(each.problem)).second) continue;
     if (seen.size() % shard.count == shard.index % shard.count) chosen.push_back(each);
   }
   return chosen;

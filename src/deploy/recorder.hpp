@@ -15,8 +15,8 @@ class Recorder {
   /// Touches no file. A relative path is fixed against the current folder.
   explicit Recorder(const std::string& path);
 
-  /// Adds the problem unless the file has it. Throws an Error, and leaves the file as it was, if
-  /// that cannot be written or is no manifest.
+  /// Adds a valid problem unless the file has it. Throws an Error, and leaves the file as it was,
+  /// if that cannot be written or is no manifest.
   void add(const Problem& problem);
 
  private:

@@ -94,11 +94,8 @@ struct ProblemAccess {
     return problem.kind_->fields(const_cast<void*>(problem.value_.get()));
   }
 
-  /// Throws InputError for an invalid problem.
-  static Problem normalized(const Problem& problem) {
-    problem.validate();
-    return problem.kind_->normalized(problem);
-  }
+  /// This and `stored_text` take only problems that have been validated.
+  static Problem normalized(const Problem& problem) { return problem.kind_->normalized(problem); }
 
   /// The text under which bundles and tuning records keep the problem's strategy.
   static std::string stored_text(const Problem& problem) { return normalized(problem).to_json(); }

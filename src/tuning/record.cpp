@@ -41,17 +41,21 @@ std::string problem_text(const Json& problem) {
   }
 }
 
+/// Only people read it, so one that is no number counts as 0.
+double time_of(const Json& winner) {
+  const Json* time = winner.find("time_us");
+  if (time == nullptr) return 0;
+  if (const auto* whole = time->get_if<std::int64_t>()) return static_cast<double>(*whole);
+  const auto* real = time->get_if<double>();
+  return real != nullptr ? *real : 0;
+}
+
 Winner read_winner(const Json& json) {
-  const Json* time = json.find("time_us");
-  const double* time_us = time != nullptr ? time->get_if<double>() : nullptr;
-  const std::int64_t* whole_us = time != nullptr ? time->get_if<std::int64_t>() : nullptr;
   return {.problem = problem_text(member<Json::Object>(json, "problem")),
           .architecture = static_cast<int>(integer_member(json, "architecture")),
           .card = member<std::string>(json, "card"),
           .strategy = member<std::string>(json, "strategy"),
-          .time_us = time_us != nullptr    ? *time_us
-                     : whole_us != nullptr ? static_cast<double>(*whole_us)
-                                           : 0};
+          .time_us = time_of(json)};
 }
 
 /// The record itself is replaced by renaming, so the lock is on a file beside it.

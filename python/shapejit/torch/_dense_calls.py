@@ -1,7 +1,6 @@
 """From the arguments of PyTorch's pooling functions to a launch, an op, or PyTorch itself."""
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from .._errors import bad_argument
 from .._strides import Extents, dense_strides, same_places
 from . import _cuda, _dense_ops
 from ._dense_launch import ALIGNMENT, Pooling, forward_for
-from ._operator import is_ours, is_plain, is_watched, matcher_of, needs_gradient
+from ._operator import as_integer, is_ours, is_plain, is_watched, matcher_of, needs_gradient
 from ._runtime import CACHE_ENTRIES
 
 
@@ -35,9 +34,7 @@ def _per_axis(function: str, name: str, value: Any, rank: int) -> Extents:
     values = value if isinstance(value, tuple | list) else (value,)
     if len(values) not in (1, rank):
         raise bad_argument(function, name, f"has {len(values)} values; it takes one, or {rank}")
-    # Under torch.compile, an extent stays symbolic only if it is left alone.
-    numbers = [v if isinstance(v, int | torch.SymInt) else operator.index(v) for v in values]
-    return tuple(numbers * (rank // len(values)))
+    return tuple(map(as_integer, values)) * (rank // len(values))
 
 
 def _looks_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:

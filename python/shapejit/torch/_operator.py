@@ -1,5 +1,6 @@
 """Custom ops, and the decision of who serves a call."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -67,6 +68,11 @@ def matcher_of(tensor: Tensor) -> Callable[[Tensor], bool]:
     """
     guards = torch._C._dynamo.guards
     return guards.TensorGuards(tensor, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+
+
+def as_integer(value: Any) -> Any:
+    """From NumPy's or a tensor's. Under torch.compile, a size stays symbolic only if left alone."""
+    return value if isinstance(value, int | torch.SymInt) else operator.index(value)
 
 
 def needs_gradient(tensor: Tensor) -> bool:

@@ -1,6 +1,5 @@
 """Pooling over the sites of a point cloud."""
 
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
@@ -9,7 +8,7 @@ from torch import Tensor
 
 from .._errors import bad_argument
 from . import _cuda, _faults, _sparse_ops
-from ._operator import is_plain, needs_gradient
+from ._operator import as_integer, is_plain, needs_gradient
 from ._sparse_ops import Capacity, Reduction, Window
 
 Size = int | Sequence[int]
@@ -53,8 +52,8 @@ class Rulebook:
             raise bad_argument("Rulebook", "kernel_size", "is missing; give it, or set global_pool")
         if count is not None and not isinstance(count, Tensor):
             raise bad_argument("Rulebook", "count", f"is {count!r}; it must be a tensor on the GPU")
-        batches = _integer(batches)
-        capacity = None if capacity is None else _integer(capacity)
+        batches = as_integer(batches)
+        capacity = None if capacity is None else as_integer(capacity)
         if coordinates.dtype == torch.int64:
             # Clamped, so that a wild value stays outside the grid.
             coordinates = coordinates.clamp(-1, 2**31 - 1).int()
@@ -109,15 +108,10 @@ def sparse_unpool(features: Tensor, rulebook: Rulebook) -> Tensor:
     return _sparse_ops.unpool(features, *rulebook._arguments)
 
 
-def _integer(value: Any) -> Any:
-    """From NumPy's or a tensor's. Under torch.compile, a count stays symbolic if left alone."""
-    return value if isinstance(value, int | torch.SymInt) else operator.index(value)
-
-
 def _listed(value: Size | None) -> tuple[int, ...]:
     if value is None:
         return ()
-    return tuple(map(_integer, value if isinstance(value, Iterable) else (value,)))
+    return tuple(map(as_integer, value if isinstance(value, Iterable) else (value,)))
 
 
 def _check_rows(function: str, name: str, tensor: Tensor) -> None:

@@ -84,13 +84,8 @@ void check_cloud(const SparsePool& pool, const CloudExample& example, const Arra
   if (pool.spconv) {
     reject_field(op_name, "coordinates", "cannot go with spconv, which has no window for them");
   }
-  const std::vector<std::int64_t> shape = read(example.coordinates).shape;
-  if (shape.size() != 2 || shape[1] != std::ssize(pool.grid) + 1) {
-    reject_field(op_name, "coordinates",
-                 "names {}, which must have a row of {} values for each site", example.coordinates,
-                 pool.grid.size() + 1);
-  }
-  check_size(shape[0], example.batch);
+  const HostArrays inputs = {{"coordinates", read(example.coordinates)}};
+  check_size(coordinates_of(inputs, pool.grid).shape[0], example.batch);
 }
 
 Example example_cloud(const SparseRulebook& problem, const CloudExample& example,

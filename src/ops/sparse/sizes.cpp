@@ -98,14 +98,19 @@ std::vector<int> integers_of(std::string_view name, const HostArray& array) {
   reject_argument(op_name, name, "is {}; it must be i32", to_string(array.dtype));
 }
 
+const HostArray& coordinates_of(const HostArrays& inputs, const Dims& grid) {
+  const HostArray& coordinates = input_of(inputs, "coordinates", 2);
+  if (coordinates.shape[1] != std::ssize(grid) + 1) {
+    reject_argument(op_name, "coordinates", "has {} columns; it needs {}, with the batch first",
+                    coordinates.shape[1], grid.size() + 1);
+  }
+  return coordinates;
+}
+
 Sizes cloud_sizes(const SparseRulebook& problem, const HostArrays& inputs, const Sizes& given) {
   const Window window = resolve_window(problem);
   const int rank = window.geometry.rank;
-  const HostArray& coordinates = input_of(inputs, "coordinates", 2);
-  if (coordinates.shape[1] != rank + 1) {
-    reject_argument(op_name, "coordinates", "has {} columns; it needs {}, with the batch first",
-                    coordinates.shape[1], rank + 1);
-  }
+  const HostArray& coordinates = coordinates_of(inputs, problem.grid);
   const std::vector<int> values = integers_of("coordinates", coordinates);
   std::vector<Site> sites;
   std::int64_t batches = 0;

@@ -16,6 +16,9 @@ inline constexpr const char* pair_counts_name = "indice_pair_num";
 
 std::vector<std::int64_t> table_shape(SpconvLayout layout, std::int64_t taps, std::int64_t columns);
 
+/// Throws InputError unless it has a row per site of that grid.
+const HostArray& coordinates_of(const HostArrays& inputs, const Dims& grid);
+
 /// "sites", "batches" and "outputs", and the "pairs" that there really are.
 Sizes cloud_sizes(const SparseRulebook& problem, const HostArrays& inputs, const Sizes& given);
 
