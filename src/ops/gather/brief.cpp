@@ -57,11 +57,4 @@ std::vector<Shape> brief_shapes(const Job& job) {
           brief_shape(job, 2, 32), brief_shape(job, 6, 16)};
 }
 
-// On an H100, for a lidar scan in f16, brief against rows: 32 channels and 6 sites a window, 73
-// against 93 us, and with an argmax 94 against 216; 128 channels and 3 sites, 122 against 145, and
-// the gradient of that 130 for both. From there on, memory is the limit.
-bool brief_leads(const Job& job) {
-  return job.writes_marks() || job.reduction.width * job.value_bytes() <= 256;
-}
-
 }  // namespace shapejit::ops::gather
