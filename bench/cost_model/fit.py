@@ -25,7 +25,7 @@ REGIMES = ["tile", "staged", "plane", "cover", "narrow_tile", "direct_passes"]
 # Rough physical values, in the order of `Weights`. The fit starts here and is drawn back to them.
 PRIOR = np.tile(np.log([0.073, 0.025, 0.28, 1, 900, 3, 0.15, 0.08, 2, 3e-4, 1500]), len(REGIMES))
 CYCLES_PER_US = 1750
-# These three are as in cost.cpp.
+# These three are as in planner.hpp and cost.cpp.
 MULTIPROCESSORS = 132
 BLOCK_CYCLES = 130
 LATER_KERNEL_CYCLES = 4500

@@ -8,6 +8,7 @@
 
 #include <shapejit/error.hpp>
 #include <shapejit/manifest.hpp>
+#include <shapejit/pool.hpp>
 #include <shapejit/segment.hpp>
 
 #include <gtest/gtest.h>
@@ -120,6 +121,15 @@ TEST_P(Spills, NoneWhereFewerResidentBlocksAvoidThem) {
                           .argmax = SegmentArgmax::compact};
   for (const auto& [name, candidates] : by_algorithm({sum, Backward{odd}}, 1)) {
     EXPECT_EQ(compile(candidates.front()), 0) << name;
+  }
+}
+
+TEST_P(Spills, NoneInTheNormOfALargePlane) {
+  LpPool norm{.shape = {1, 128, 700, 700}, .output_size = 1, .layout = Layout::channels_last};
+  norm.p = 3;
+  for (const DType dtype : {DType::f16, DType::f64}) {
+    norm.dtype = dtype;
+    EXPECT_EQ(compile(by_algorithm({norm}, 1).begin()->second.front()), 0) << to_string(dtype);
   }
 }
 

@@ -27,19 +27,19 @@ struct Weights {
 // bench/cost_model/fit.py fits these to timings on an H100, and has a twin of `cost_of`. Only the
 // ranking matters, so other cards use the same weights.
 constexpr Weights weights[] = {
-    {0.0763, 0.0232, 0.235, 1.33, 822, 4.38, 0.00805, 0.0237, 2.66, 0.000222, 2260},  // tile
-    {0.0711, 0.0467, 0.252, 0.793, 2260, 4.35, 0.317, 0.0553, 3.96, 0.000136, 418},   // staged
-    {0.0631, 0.0352, 0.241, 0.779, 891, 4.83, 0.203, 0.175, 4.7, 0.00482, 1030},      // plane
-    {0.0758, 0.025, 0.176, 0.258, 1060, 2.79, 0.401, 0.103, 0.302, 0.000345, 2300},   // cover
-    {0.0662, 0.0367, 0.262, 0.43, 1480, 0.831, 0.0553, 0.206, 6.24, 0.00473, 2120},   // narrow_tile
-    {0.0681, 0.0405, 0.294, 0.876, 1190, 4.07, 0.31, 0.0454, 0.938, 0.0064, 3100},  // direct_passes
+    {0.0747, 0.0193, 0.29, 1.2, 1250, 3.61, 0.00721, 0.0106, 4.01, 0.00027, 2250},   // tile
+    {0.071, 0.0476, 0.25, 0.753, 2640, 4.3, 0.394, 0.0221, 2.35, 0.000264, 293},     // staged
+    {0.0722, 0.0471, 0.261, 1.12, 1360, 5.58, 0.0716, 0.156, 3.34, 0.000115, 2180},  // plane
+    {0.081, 0.025, 0.171, 0.28, 1610, 1.16, 0.328, 0.118, 0.125, 0.000492, 2540},    // cover
+    {0.0706, 0.0385, 0.328, 0.417, 1020, 1.13, 0.00768, 0.0603, 4.17, 0.00288,
+     2550},                                                                         // narrow_tile
+    {0.0834, 0.0276, 0.447, 1.05, 1410, 4.07, 0.188, 0.0359, 0.302, 0.00335, 717},  // direct_passes
 };
 
 }  // namespace
 
 /// A soft maximum of what each resource would take alone, plus the cost of starting and draining.
 double cost_of(double least_bytes, const Candidate& candidate) {
-  constexpr double multiprocessors = 132;
   const Load& load = candidate.load;
   const Weights& weight = weights[static_cast<int>(load.regime)];
   const double warps = load.threads / 32;

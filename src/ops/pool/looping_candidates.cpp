@@ -50,16 +50,42 @@ struct Units {
   double rows;
 };
 
+/// The vectors of a pixel that a team takes: a strip within a warp, or nearly equal slabs of at
+/// most a small block, which leave few threads idle and read memory in order.
+std::vector<std::int64_t> chunk_choices(std::int64_t vectors, std::int64_t vector_bytes) {
+  std::vector<std::int64_t> choices;
+  const auto widest = static_cast<std::int64_t>(
+      std::min<std::uint64_t>(std::bit_ceil(static_cast<std::uint64_t>(vectors)), 32));
+  for (std::int64_t chunk = widest; chunk > 0; chunk /= 2) {
+    if (chunk < widest && chunk * vector_bytes < 64) break;
+    // No lane need idle where whole lines divide the channels.
+    if (vectors % chunk == 0 || vectors * vector_bytes % 128 != 0) choices.push_back(chunk);
+  }
+  for (const std::int64_t most : {64, 128}) {
+    const std::int64_t slab = ceil_div(vectors, ceil_div(vectors, most));
+    if (std::ranges::count(choices, slab) == 0) choices.push_back(slab);
+  }
+  return choices;
+}
+
+/// Bytes through the L2 over the least, if a team reads `contiguous` bytes at a time. Strips of a
+/// pixel lose a little more, as their lines are not read in order.
+double plane_traffic(const Geometry& g, double contiguous, bool strips) {
+  const double overlap = real(output_count(g)) * real(real_taps(g)) / real(input_count(g));
+  return std::max(overlap / 2, 1.0) * (contiguous < 128 ? 1 + 16 / std::max(contiguous, 48.0) : 1) *
+         (strips ? 1 + 13 / std::max(contiguous, 128.0) : 1);
+}
+
 void add_plane_team(const Job& job, const Units& units, std::int64_t team,
                     std::vector<Candidate>& candidates) {
   const Geometry& g = job.geometry;
-  const double results = units.along_width ? 1 : real(units.lanes);
   const std::int64_t width = units.chunk * team;
-  const std::int64_t threads = std::max<std::int64_t>(width, 128);
-  const double outputs = real(output_count(g) / g.inner.count) *
-                         std::ceil(real(g.inner.count) / (real(units.chunk) * results));
-  if (real(output_count(g)) > real(most_blocks * threads / width)) return;
-  if (width > 32 && real(threads / 32 * units.chunk) * results > 2048) return;
+  const Teams teams{units.chunk, team, width * std::max<std::int64_t>(128 / width, 1)};
+  const std::int64_t channels = units.along_width ? 1 : units.lanes;
+  if (!teams.misfit(job, channels).empty()) return;
+  const double results = real(channels);
+  const std::int64_t chunks = ceil_div(g.inner.count, units.chunk * channels);
+  const double outputs = real(output_count(g) / g.inner.count * chunks);
 
   const double each = real(units.lanes * job.element_bytes());
   const double stride = real(g.axes[2].x_stride * g.axes[2].dilation * job.element_bytes());
@@ -70,14 +96,26 @@ void add_plane_team(const Job& job, const Units& units, std::int64_t team,
   const double spacing = std::max(contiguous, stride * real(g.axes[2].kernel));
   const double per_unit =
       (units.rows > 1 ? 16 : 5) + real(units.lanes) * (tap_price(job) + (units.masked ? 2 : 0));
-  const double splittable = real(partials_bytes(job) / device::pool::state_bytes / output_count(g));
+  const double later_parts = real(teams.parts() - 1);
+  const double finished = later_parts > 0 ? std::ceil(results / real(team)) : results;
+  const double combining = (std::log2(real(teams.in_warp())) * results +
+                            later_parts * (results / real(team) + 0.3 * finished)) *
+                           (2 + tap_price(job));
+  // Unless the states crowd them, ptxas keeps to 32 registers, and so to about three wide loads.
+  const bool crowded = results * (job.options.fold == Fold::largest ? 1 : 2) > 8;
+  // Where the teams alone load the multiprocessors evenly, a larger team beats a split.
+  const double spread = outputs / multiprocessors;
+  const double splittable =
+      spread > 0.85 * std::ceil(spread)
+          ? 1
+          : real(partials_bytes(job) / device::pool::state_bytes / output_count(g));
 
   for (const std::int64_t fill : {0, 1024, 2048, 4096}) {
-    const double splits =
-        std::min(std::floor(real(fill) * 132 / (outputs * real(width))), splittable);
+    const double splits = std::min(std::floor(real(fill) / (spread * real(width))), splittable);
     if (fill > 0 && splits < 2) continue;
     const double sharing = real(team) * (fill > 0 ? splits : 1);
     const double own = std::ceil(units.per_row * units.rows / sharing);
+    const double finishing = fill > 0 ? 0.6 + 0.04 * std::ceil(splits / real(finishers(job))) : 0;
     std::int64_t previous = 0;
     for (const double most : {4.0, 8.0}) {
       const double limit = std::min(each < 8 ? 2 * most : most, 64 / real(units.lanes));
@@ -85,24 +123,20 @@ void add_plane_team(const Job& job, const Units& units, std::int64_t team,
       const auto unroll = static_cast<std::int64_t>(std::ceil(own / rounds));
       if (std::exchange(previous, unroll) == unroll) continue;
       const double reads = rounds * real(unroll);
-      const double combining = std::log2(real(team)) * results * (2 + tap_price(job));
       candidates.push_back(
           {Algorithm::plane,
-           {units.lanes, units.chunk, team, unroll, fill, threads},
+           {units.lanes, units.chunk, team, unroll, fill, teams.threads},
            {.regime = Regime::plane,
-            .blocks = std::ceil(outputs * sharing * real(units.chunk) / real(threads)),
-            .threads = real(threads),
-            .registers =
-                20 + 0.6 * real(unroll) * std::ceil(each / 4) + (job.has_marks() ? 2 : 1) * results,
-            .instructions = 60 + reads * per_unit + combining + 8 * results,
+            .blocks = std::ceil(outputs * sharing * real(units.chunk) / real(teams.threads)),
+            .threads = real(round_up(teams.threads, 32)),
+            .registers = crowded ? (unroll > 5 ? 48.0 : 40.0) : 32.0,
+            .shared_bytes = real(teams.shared_bytes(job, channels)),
+            .instructions = 60 + reads * per_unit + combining + 8 * finished,
             .wavefronts = reads * global_wavefronts(each, contiguous, spacing) + combining / 3,
-            .round_trips = rounds + (width > 32 ? 0.5 + real(width) * results / 1024 : 0),
-            .traffic =
-                std::max(real(output_count(g)) * real(real_taps(g)) / real(input_count(g)) / 2,
-                         1.0) *
-                (contiguous < 128 ? 1 + 32 / std::max(contiguous, 48.0) : 1),
+            .round_trips = std::max(rounds, reads * each / 48) + later_parts / 64,
+            .traffic = plane_traffic(g, contiguous, chunks > 1),
             .code = 100 + real(unroll) * per_unit,
-            .kernels = fill > 0 ? 2.0 : 1.0}});
+            .kernels = 1 + finishing}});
     }
   }
 }
@@ -117,27 +151,26 @@ double mean_covering(const Axis& axis, std::int64_t count) {
 
 void add_plane_candidates(const Job& job, std::vector<Candidate>& candidates) {
   const Geometry& g = job.geometry;
+  // Powers need more registers than a larger block leaves to a thread.
+  const std::int64_t widest = job.options.fold == Fold::scaled_power ? 256 : 1024;
   for (const std::int64_t lanes : lane_choices(job)) {
     const bool along_width = g.inner.count == 1 && lanes > 1;
     const bool masked = along_width && !windows_are_aligned(job, lanes);
     const std::int64_t columns = real_taps(g.axes[2]) + (masked ? lanes - 1 : 0);
-    const auto vectors = static_cast<std::uint64_t>(along_width ? 1 : g.inner.count / lanes);
-    const auto widest =
-        static_cast<std::int64_t>(std::min<std::uint64_t>(std::bit_ceil(vectors), 32));
-    for (std::int64_t chunk = widest; chunk > 0; chunk /= 2) {
-      if (chunk < widest && chunk * lanes * job.element_bytes() < 64) break;
-      // No lane need idle where whole lines divide the channels.
-      const auto count = static_cast<std::int64_t>(vectors);
-      if (count % chunk != 0 && count * lanes * job.element_bytes() % 128 == 0) continue;
+    const std::int64_t vectors = along_width ? 1 : g.inner.count / lanes;
+    for (const std::int64_t chunk : chunk_choices(vectors, lanes * job.element_bytes())) {
       const Units units{lanes,
                         chunk,
                         along_width,
                         masked,
                         real(along_width ? ceil_div(columns, lanes) : columns),
                         real(real_taps(g.axes[0]) * real_taps(g.axes[1]))};
-      for (std::int64_t team = 1; chunk * team <= 512; team *= 2) {
-        if (team > 1 && real(team) > units.per_row * units.rows) break;
-        add_plane_team(job, units, team, candidates);
+      add_plane_team(job, units, 1, candidates);
+      for (std::int64_t width = 2; width <= widest; width *= 2) {
+        const std::int64_t team = width / chunk;
+        if (team > 1 && real(team) <= units.per_row * units.rows) {
+          add_plane_team(job, units, team, candidates);
+        }
       }
     }
   }

@@ -49,6 +49,29 @@ std::int64_t covering_outputs(const Axis& axis, std::int64_t count, bool dynamic
 
 }  // namespace
 
+std::int64_t Teams::in_warp() const {
+  if (!std::has_single_bit(static_cast<std::uint64_t>(threads))) return 1;
+  return std::clamp<std::int64_t>(32 / chunk, 1, team);
+}
+
+std::int64_t Teams::shared_bytes(const Job& job, std::int64_t results) const {
+  const bool single = !job.has_marks() && job.options.fold != Fold::scaled_power;
+  const std::int64_t state =
+      single ? std::max(job.element_bytes(), sum_bytes(job)) : device::pool::state_bytes;
+  return parts() > 1 ? threads / in_warp() * results * state : 0;
+}
+
+std::string_view Teams::misfit(const Job& job, std::int64_t results) const {
+  if (threads % (chunk * team) != 0) return "a block must hold whole teams";
+  // They merge one after another, and a longer chain would round too much.
+  if (parts() > 64) return "a team has too many parts";
+  if (shared_bytes(job, results) > 32 << 10) return "the teams' states do not fit shared memory";
+  if (output_count(job.geometry) > most_blocks * (threads / (chunk * team))) {
+    return "it needs too many blocks";
+  }
+  return {};
+}
+
 bool windows_are_aligned(const Job& job, std::int64_t lanes) {
   const Axis& w = job.geometry.axes[2];
   return rows_are_aligned(job, lanes) && !w.adaptive &&
@@ -64,6 +87,11 @@ bool has_width_lanes(const Job& job, std::int64_t lanes) {
 std::int64_t partials_bytes(const Job& job) {
   const std::int64_t splits = job.backward ? 1 : most_splits(job);
   return splits > 1 ? output_count(job.geometry) * splits * device::pool::state_bytes : 0;
+}
+
+std::int64_t finishers(const Job& job) {
+  return static_cast<std::int64_t>(std::bit_ceil(
+      static_cast<std::uint64_t>(std::clamp<std::int64_t>(most_splits(job) / 4, 1, 32))));
 }
 
 Stage general_stage(const Job& job) {
@@ -88,24 +116,22 @@ Stage general_stage(const Job& job) {
 Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& target) {
   if (job.backward) strategy.refuse("it runs forward only");
   const Lanes lanes = read_lanes(job, strategy);
-  const std::int64_t threads = power_of_two(strategy, "threads", 32, 512);
-  const std::int64_t chunk = power_of_two(strategy, "chunk", 1, 32);
-  const std::int64_t team = power_of_two(strategy, "team", 1, threads / chunk);
+  const std::int64_t threads = strategy.get("threads", 32, 1024);
+  const std::int64_t chunk = strategy.get("chunk", 1, threads);
+  const std::int64_t team = strategy.get("team", 1, threads / chunk);
   const std::int64_t unroll =
       strategy.get("unroll", 1, std::min<std::int64_t>(16, 64 / lanes.count));
   // The threads to aim for on each multiprocessor by splitting windows; 0 for no splitting.
   const std::int64_t fill = strategy.get("fill", 0, partials_bytes(job) > 0 ? 1 << 14 : 0);
   const std::int64_t results = lanes.along_width ? 1 : lanes.count;
-  if (threads / 32 * chunk * results * device::pool::state_bytes > 32 << 10 && chunk * team > 32) {
-    strategy.refuse("the team's states do not fit shared memory");
+  const Teams teams{chunk, team, threads};
+  if (const std::string_view reason = teams.misfit(job, results); !reason.empty()) {
+    strategy.refuse(reason);
   }
   const auto thread_count = [=](const Geometry& geometry) {
     return output_count(geometry) / geometry.inner.count *
            ceil_div(geometry.inner.count, chunk * results) * chunk * team;
   };
-  if (output_count(job.geometry) > most_blocks * threads / (chunk * team)) {
-    strategy.refuse("it needs too many blocks");
-  }
 
   const auto& axes = job.geometry.axes;
   const std::int64_t per_step = team * unroll * (lanes.along_width ? lanes.count : 1);
@@ -129,16 +155,16 @@ Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& t
        {"read_once", read_once},
        integer("chunk", chunk),
        integer("team", team),
+       integer("in_warp", teams.in_warp()),
        integer("unroll", unroll),
        integer("levels",
                cascade_levels(ceil_div(rows * (real_taps(axes[2]) + 2 * lanes.count), per_step))),
        {"split", fill > 0}});
-  const auto finishers = static_cast<std::int64_t>(std::bit_ceil(
-      static_cast<std::uint64_t>(std::clamp<std::int64_t>(most_splits(job) / 4, 1, 32))));
+  const std::int64_t finishing = finishers(job);
   if (fill > 0) {
     stage.kernels.push_back(
         specialized_kernel(job, "plane", "plane_finish", finish_threads, items));
-    stage.kernels.back().constants.push_back(integer("team", finishers));
+    stage.kernels.back().constants.push_back(integer("team", finishing));
   }
   stage.launch = [=, wanted = fill * target.multiprocessors, limit = most_splits(job)](
                      Params& params, const jit::Queue& queue, std::size_t first) {
@@ -155,7 +181,7 @@ Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& t
     queue.launch(first, shape, params);
     if (params.splits > 1) {
       shape = jit::linear_launch(
-          ceil_div(output_count(params.geometry) * finishers, finish_threads), finish_threads);
+          ceil_div(output_count(params.geometry) * finishing, finish_threads), finish_threads);
       shape.overlap = true;
       queue.launch(first + 1, shape, params);
     }

@@ -9,6 +9,9 @@
 
 namespace shapejit::ops::pool {
 
+/// An H100's. Every card is planned as that one, so that a card's size changes no kernel.
+inline constexpr double multiprocessors = 132;
+
 /// The ways of using the GPU that are priced apart.
 enum class Regime { tile, staged, plane, cover, narrow_tile, direct_passes };
 
@@ -24,7 +27,7 @@ struct Load {
   double round_trips = 1;   ///< Waits for global memory that a block makes one after another.
   double traffic = 1;       ///< Bytes through the L2, over the least bytes.
   double code = 0;          ///< The kernel's length in instructions.
-  double kernels = 1;
+  double kernels = 1;       ///< A later one counts by its length.
 };
 
 enum class Algorithm { tile, staged, plane, cover };

@@ -7,6 +7,7 @@
 #include <shapejit/target.hpp>
 
 #include <functional>
+#include <string_view>
 #include <vector>
 
 namespace shapejit::ops::pool {
@@ -26,6 +27,23 @@ Stage staged_stage(const Job& job, const jit::Strategy& strategy);
 Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& target);
 Stage cover_stage(const Job& job, const jit::Strategy& strategy);
 
+/// A block of `plane`: whole teams, each member of which is `chunk` threads.
+struct Teams {
+  std::int64_t chunk;
+  std::int64_t team;
+  std::int64_t threads;
+
+  /// The members that merge by shuffles. A team has `parts` such sets.
+  [[nodiscard]] std::int64_t in_warp() const;
+  [[nodiscard]] std::int64_t parts() const { return team / in_warp(); }
+
+  /// What shared memory holds at most, if a thread reduces `results` channels.
+  [[nodiscard]] std::int64_t shared_bytes(const Job& job, std::int64_t results) const;
+
+  /// Why the block cannot be used, or nothing.
+  [[nodiscard]] std::string_view misfit(const Job& job, std::int64_t results) const;
+};
+
 /// Whether a vector can hold `lanes` neighbours in a row of x.
 bool has_width_lanes(const Job& job, std::int64_t lanes);
 
@@ -34,6 +52,9 @@ bool windows_are_aligned(const Job& job, std::int64_t lanes);
 
 /// The workspace with which a forward job can split its windows among blocks; 0 if it never would.
 std::int64_t partials_bytes(const Job& job);
+
+/// The threads that then merge one output's partial states.
+std::int64_t finishers(const Job& job);
 
 inline constexpr std::int64_t most_blocks = 0x7fffffff;
 

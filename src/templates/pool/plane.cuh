@@ -1,10 +1,11 @@
 #pragma once
 
 // Global, adaptive and very large windows, forward. A team of threads shares each window: a
-// thread's number is [output][member of the team][vector within a chunk of channels]. A vector
-// holds `lanes` channels or, with `along_width`, that many aligned neighbours in a row, masked to
-// the window. With `split`, the blocks along y share the windows too, and `plane_finish` merges
-// their states in order.
+// thread's number is [output][member of the team][vector within a chunk of channels], and a block
+// holds whole teams. A vector holds `lanes` channels or, with `along_width`, that many aligned
+// neighbours in a row, masked to the window. Each `in_warp` members merge by shuffles, and these
+// parts of a team through shared memory. With `split`, the blocks along y share the windows too,
+// and `plane_finish` merges their states in order.
 
 #include "common/cascade.cuh"
 #include "common/vector.cuh"
@@ -147,25 +148,11 @@ struct PlaneThread {
     }
   }
 
-  /// Leaves the team's total with its first member. Every thread of the block calls it.
-  SHAPEJIT_DEVICE States combine_team(States states) const {
-    constexpr int width = Config::chunk * Config::team;
+  /// Leaves each part's total with its first member. Every thread of the block calls it.
+  SHAPEJIT_DEVICE States merge_part(States states) const {
 #pragma unroll
-    for (int offset = lesser(width, 32) / 2; offset >= Config::chunk; offset /= 2) {
-      states = merge(states, shuffle_down(states, offset));
-    }
-    if constexpr (width > 32) {
-      __shared__ States by_warp[Config::threads / 32][Config::chunk];
-      const int warp = threadIdx.x / 32;
-      const int vector = threadIdx.x % 32;
-      if (vector < Config::chunk) by_warp[warp][vector] = states;
-      __syncthreads();
-      if (threadIdx.x % width < Config::chunk) {
-#pragma unroll 1
-        for (int other = 1; other < width / 32; ++other) {
-          states = merge(states, by_warp[warp + other][vector]);
-        }
-      }
+    for (int offset = Config::in_warp / 2; offset > 0; offset /= 2) {
+      states = merge(states, shuffle_down(states, offset * Config::chunk));
     }
     return states;
   }
@@ -185,39 +172,65 @@ __global__ void __launch_bounds__(Config::threads) plane(const __grid_constant__
   using Thread = PlaneThread<Config>;
   using T = typename Config::T;
   using I = typename Config::Index;
+  using State = typename Thread::R::State;
   constexpr const Options& options = Config::options;
   const Geometry& geometry = geometry_of<Config>(params);
   if constexpr (Config::split) admit_next_kernel();
 
+  constexpr int channels = Config::chunk * Thread::results;
   I number = thread_number<I>(Config::threads);
-  const I vector = take(number, Config::chunk);
-  const I member = take(number, Config::team);
-  const i64 chunks = divide_up<i64>(geometry.inner.count, Config::chunk * Thread::results);
+  const int vector = take(number, Config::chunk);
+  const int member = take(number, Config::team);
+  const I first = take(number, divide_up<i64>(geometry.inner.count, channels)) * channels;
+  const I end = lesser<I>(first + channels, geometry.inner.count);
   Place<I> output;
-  output.inner = (take(number, chunks) * Config::chunk + vector) * Thread::results;
-  const bool exists =
-      output.take_output(number, geometry, params) && output.inner < I(geometry.inner.count);
-  if (!exists) output = {};
+  output.inner = first + vector * Thread::results;
+  const bool has_window = output.take_output(number, geometry, params);
+  const bool reads = has_window && output.inner < end;
 
-  const Thread thread(geometry, options, output);
+  const Thread thread(geometry, options, reads ? output : Place<I>{});
   const I splits = Config::split ? gridDim.y : 1;
   const I split = Config::split ? blockIdx.y : 0;
   auto states = thread.identity();
-  if (exists) {
+  if (reads) {
     states = thread.reduce(static_cast<const T*>(params.x), split * Config::team + member,
                            splits * Config::team, I(params.x_span) & -Config::lanes);
   }
-  states = thread.combine_team(states);
-  if (!exists || member != 0) return;
-#pragma unroll
-  for (const auto& state : states.lane) {
+  states = thread.merge_part(states);
+
+  const auto finish = [&](const State& state) {
     if (splits > 1) {
-      auto* const partials = static_cast<typename Thread::R::State*>(params.partials);
-      partials[output_number(geometry, output) * splits + split] = state;
+      static_cast<State*>(params.partials)[output_number(geometry, output) * splits + split] =
+          state;
     } else {
       store_output<T>(params, geometry, thread.reducer, output, state);
     }
-    ++output.inner;
+  };
+  constexpr int parts = Config::team / Config::in_warp;
+  if constexpr (parts == 1) {
+    if (!reads || member != 0) return;
+#pragma unroll
+    for (const State& state : states.lane) {
+      finish(state);
+      ++output.inner;
+    }
+  } else {
+    constexpr int width = Config::chunk * Config::team;
+    __shared__ typename Thread::States totals[Config::threads / width][parts][Config::chunk];
+    auto& own = totals[threadIdx.x / width];
+    if (member % Config::in_warp == 0) own[member / Config::in_warp][vector] = states;
+    __syncthreads();
+#pragma unroll 1
+    for (int channel = threadIdx.x % width; has_window && first + channel < end; channel += width) {
+      const auto total = [&](int part) {
+        return own[part][channel / Thread::results].lane[channel % Thread::results];
+      };
+      State state = total(0);
+#pragma unroll 8
+      for (int part = 1; part < parts; ++part) state = thread.reducer.merge(state, total(part));
+      output.inner = first + channel;
+      finish(state);
+    }
   }
 }
 
