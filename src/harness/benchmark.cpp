@@ -31,7 +31,9 @@ LoadedPlan load_candidate(const Station& station, const Problem& problem, Candid
   try {
     const jit::Program program =
         detail::ProblemAccess::kind(problem).program(problem, candidate.strategy, target);
+    const bool specialized = !std::ranges::all_of(program.kernels, &jit::KernelSpec::general);
     for (const jit::KernelSpec& spec : program.kernels) {
+      if (specialized && spec.general) continue;
       const auto entry =
           EngineAccess::obtain(engine, EngineAccess::source(engine, spec, target)).entry;
       candidate.registers = std::max(candidate.registers, entry->registers);

@@ -24,7 +24,7 @@ Benchmark benchmark(Station& station, const ops::Case& item, const ops::Example&
 
 struct Candidate : Measurement {
   jit::Strategy strategy{};
-  int registers = 0;    ///< The most of any of its kernels,
+  int registers = 0;    ///< The most of its specialized kernels, or else of its general ones,
   int spill_bytes = 0;  ///< as is this.
 };
 

@@ -8,7 +8,6 @@
 
 #include <shapejit/error.hpp>
 #include <shapejit/manifest.hpp>
-#include <shapejit/pool.hpp>
 #include <shapejit/segment.hpp>
 
 #include <gtest/gtest.h>
@@ -124,12 +123,12 @@ TEST_P(Spills, NoneWhereFewerResidentBlocksAvoidThem) {
   }
 }
 
-TEST_P(Spills, NoneInTheNormOfALargePlane) {
-  LpPool norm{.shape = {1, 128, 700, 700}, .output_size = 1, .layout = Layout::channels_last};
-  norm.p = 3;
-  for (const DType dtype : {DType::f16, DType::f64}) {
-    norm.dtype = dtype;
-    EXPECT_EQ(compile(by_algorithm({norm}, 1).begin()->second.front()), 0) << to_string(dtype);
+TEST_P(Spills, NoneWherePowersOrWideIndicesCrowdALargeTeam) {
+  for (const std::string fields : {R"("op": "lp_pool", "p": 3, "shape": [1, 128, 700, 700])",
+                                   R"("op": "avg_pool", "shape": [2, 136, 4000, 4000])"}) {
+    const Problem problem = Problem::from_json(
+        "{" + fields + R"(, "output_size": 2, "dtype": "f16", "layout": "channels_last"})");
+    EXPECT_EQ(compile(by_algorithm({problem}, 1).begin()->second.front()), 0) << fields;
   }
 }
 

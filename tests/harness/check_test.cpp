@@ -1,6 +1,8 @@
 #include "harness/benchmark.hpp"
 #include "harness/toy_op.hpp"
+#include "manifest/reader.hpp"
 #include "support/device.hpp"
+#include "support/environment.hpp"
 #include "support/strategies.hpp"
 #include "support/values.hpp"
 
@@ -72,6 +74,16 @@ TEST_F(Harness, OnlyCandidatesThatPassAreTimed) {
   EXPECT_THAT(candidates[0].fault, HasSubstr("y at offset 20"));
   EXPECT_THAT(candidates[1].fault, HasSubstr("static assertion"));
   EXPECT_EQ(contests[1].winner(), &candidates[2]);
+}
+
+TEST_F(Harness, ACandidateDoesNotCountItsGeneralKernelsRegisters) {
+  SHAPEJIT_SKIP_WITHOUT_GPU();
+  const Json entry = Json::parse(R"({"op": "max_pool", "shape": [1, 1, 8], "kernel": 2})");
+  const ops::Case item = manifest::document_of(entry, "test").cases.front();
+  const auto candidates = race(station_, item, item.op->example(item, {}), 1000).front().candidates;
+  ASSERT_EQ(candidates.back().strategy, jit::Strategy::general());
+  EXPECT_GT(candidates.front().registers, 0);
+  EXPECT_LT(candidates.front().registers, candidates.back().registers);
 }
 
 TEST_F(Harness, RandomValuesFillTheirRange) {

@@ -72,7 +72,15 @@ Record record_of(const Options& options) {
        {"p", options.p}});
 }
 
-/// Half of what i32 holds: the rest is room for threads past the end and corners in the padding.
+DType mark_dtype(const Options& options) {
+  if (options.mark_bytes <= 1) return DType::u8;
+  if (options.mark_bytes == 2) return DType::u16;
+  return options.mark_bytes == 4 ? DType::u32 : DType::i64;
+}
+
+}  // namespace
+
+// Half of what i32 holds: the rest is room for threads past the end and corners in the padding.
 bool fits_32_bits(const Geometry& geometry, std::int64_t items) {
   constexpr double limit = 1 << 30;
   const auto real = [](std::int64_t value) { return static_cast<double>(value); };
@@ -91,14 +99,6 @@ bool fits_32_bits(const Geometry& geometry, std::int64_t items) {
   }
   return std::max({x_reach, y_reach, largest, taps}) < limit;
 }
-
-DType mark_dtype(const Options& options) {
-  if (options.mark_bytes <= 1) return DType::u8;
-  if (options.mark_bytes == 2) return DType::u16;
-  return options.mark_bytes == 4 ? DType::u32 : DType::i64;
-}
-
-}  // namespace
 
 std::int64_t sum_bytes(const Job& job) {
   if (is_float(job.dtype)) return 4;

@@ -22,6 +22,9 @@ jit::Record record(std::string_view type, std::vector<jit::Constant> fields);
 jit::KernelSpec specialized_kernel(const Job& job, std::string_view file, std::string_view entry,
                                    std::int64_t threads, std::int64_t items);
 
+/// Whether a kernel of `items` threads or blocks can index in 32 bits.
+bool fits_32_bits(const Geometry& geometry, std::int64_t items);
+
 /// The size of a signed integer that holds any sum of an integer average, and its divisor.
 std::int64_t sum_bytes(const Job& job);
 

@@ -157,6 +157,7 @@ Job main_job(const Description& problem, const Arrangement& arrangement) {
           .geometry = geometry,
           .constant = constant_geometry(problem, geometry),
           .dynamic = problem.dynamic == Dynamic::batch_and_spatial,
+          .any_batch = problem.dynamic != Dynamic::none,
           .even_planes =
               geometry.outer.count % 2 == 0 && (problem.dynamic == Dynamic::none ||
                                                 (geometry.inner.count == 1 && shape[1] % 2 == 0)),

@@ -43,6 +43,7 @@ struct Job {
   Geometry geometry;  ///< At the problem's own shape: the largest.
   Geometry constant;  ///< The same with `at_launch` for whatever a launch may change.
   bool dynamic;       ///< Whether that includes spatial extents.
+  bool any_batch;     ///< Whether a launch may have a smaller batch.
   bool even_planes;   ///< Whether the outer stack has an even count in every launch.
   std::int64_t alignment;
 

@@ -48,6 +48,7 @@ struct Units {
   bool masked;
   double per_row;
   double rows;
+  std::int64_t widest_team;  ///< In threads.
 };
 
 /// The vectors of a pixel that a team takes: a strip within a warp, or nearly equal slabs of at
@@ -80,11 +81,11 @@ void add_plane_team(const Job& job, const Units& units, std::int64_t team,
                     std::vector<Candidate>& candidates) {
   const Geometry& g = job.geometry;
   const std::int64_t width = units.chunk * team;
-  const Teams teams{units.chunk, team, width * std::max<std::int64_t>(128 / width, 1)};
-  const std::int64_t channels = units.along_width ? 1 : units.lanes;
-  if (!teams.misfit(job, channels).empty()) return;
-  const double results = real(channels);
-  const std::int64_t chunks = ceil_div(g.inner.count, units.chunk * channels);
+  const Teams teams{units.chunk, team, width * std::max<std::int64_t>(128 / width, 1),
+                    units.along_width ? 1 : units.lanes};
+  if (!teams.misfit(job).empty()) return;
+  const double results = real(teams.results);
+  const std::int64_t chunks = ceil_div(g.inner.count, units.chunk * teams.results);
   const double outputs = real(output_count(g) / g.inner.count * chunks);
 
   const double each = real(units.lanes * job.element_bytes());
@@ -105,10 +106,10 @@ void add_plane_team(const Job& job, const Units& units, std::int64_t team,
   const bool crowded = results * (job.options.fold == Fold::largest ? 1 : 2) > 8;
   // Where the teams alone load the multiprocessors evenly, a larger team beats a split.
   const double spread = outputs / multiprocessors;
+  const bool even =
+      !job.any_batch && spread > 0.85 * std::ceil(spread) && spread * real(units.widest_team) > 850;
   const double splittable =
-      spread > 0.85 * std::ceil(spread)
-          ? 1
-          : real(partials_bytes(job) / device::pool::state_bytes / output_count(g));
+      even ? 1 : real(partials_bytes(job) / device::pool::state_bytes / output_count(g));
 
   for (const std::int64_t fill : {0, 1024, 2048, 4096}) {
     const double splits = std::min(std::floor(real(fill) / (spread * real(width))), splittable);
@@ -130,7 +131,7 @@ void add_plane_team(const Job& job, const Units& units, std::int64_t team,
             .blocks = std::ceil(outputs * sharing * real(units.chunk) / real(teams.threads)),
             .threads = real(round_up(teams.threads, 32)),
             .registers = crowded ? (unroll > 5 ? 48.0 : 40.0) : 32.0,
-            .shared_bytes = real(teams.shared_bytes(job, channels)),
+            .shared_bytes = real(teams.shared_bytes(job)),
             .instructions = 60 + reads * per_unit + combining + 8 * finished,
             .wavefronts = reads * global_wavefronts(each, contiguous, spacing) + combining / 3,
             .round_trips = std::max(rounds, reads * each / 48) + later_parts / 64,
@@ -151,8 +152,9 @@ double mean_covering(const Axis& axis, std::int64_t count) {
 
 void add_plane_candidates(const Job& job, std::vector<Candidate>& candidates) {
   const Geometry& g = job.geometry;
-  // Powers need more registers than a larger block leaves to a thread.
-  const std::int64_t widest = job.options.fold == Fold::scaled_power ? 256 : 1024;
+  // Powers and 64-bit indices need more registers than a larger block leaves to a thread.
+  const std::int64_t widest =
+      job.options.fold == Fold::scaled_power || !fits_32_bits(g, 0) ? 256 : 1024;
   for (const std::int64_t lanes : lane_choices(job)) {
     const bool along_width = g.inner.count == 1 && lanes > 1;
     const bool masked = along_width && !windows_are_aligned(job, lanes);
@@ -164,7 +166,8 @@ void add_plane_candidates(const Job& job, std::vector<Candidate>& candidates) {
                         along_width,
                         masked,
                         real(along_width ? ceil_div(columns, lanes) : columns),
-                        real(real_taps(g.axes[0]) * real_taps(g.axes[1]))};
+                        real(real_taps(g.axes[0]) * real_taps(g.axes[1])),
+                        widest};
       add_plane_team(job, units, 1, candidates);
       for (std::int64_t width = 2; width <= widest; width *= 2) {
         const std::int64_t team = width / chunk;

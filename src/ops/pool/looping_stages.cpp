@@ -54,18 +54,18 @@ std::int64_t Teams::in_warp() const {
   return std::clamp<std::int64_t>(32 / chunk, 1, team);
 }
 
-std::int64_t Teams::shared_bytes(const Job& job, std::int64_t results) const {
+std::int64_t Teams::shared_bytes(const Job& job) const {
   const bool single = !job.has_marks() && job.options.fold != Fold::scaled_power;
   const std::int64_t state =
       single ? std::max(job.element_bytes(), sum_bytes(job)) : device::pool::state_bytes;
   return parts() > 1 ? threads / in_warp() * results * state : 0;
 }
 
-std::string_view Teams::misfit(const Job& job, std::int64_t results) const {
+std::string_view Teams::misfit(const Job& job) const {
   if (threads % (chunk * team) != 0) return "a block must hold whole teams";
   // They merge one after another, and a longer chain would round too much.
   if (parts() > 64) return "a team has too many parts";
-  if (shared_bytes(job, results) > 32 << 10) return "the teams' states do not fit shared memory";
+  if (shared_bytes(job) > 32 << 10) return "the teams' states do not fit shared memory";
   if (output_count(job.geometry) > most_blocks * (threads / (chunk * team))) {
     return "it needs too many blocks";
   }
@@ -124,8 +124,8 @@ Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& t
   // The threads to aim for on each multiprocessor by splitting windows; 0 for no splitting.
   const std::int64_t fill = strategy.get("fill", 0, partials_bytes(job) > 0 ? 1 << 14 : 0);
   const std::int64_t results = lanes.along_width ? 1 : lanes.count;
-  const Teams teams{chunk, team, threads};
-  if (const std::string_view reason = teams.misfit(job, results); !reason.empty()) {
+  const Teams teams{chunk, team, threads, results};
+  if (const std::string_view reason = teams.misfit(job); !reason.empty()) {
     strategy.refuse(reason);
   }
   const auto thread_count = [=](const Geometry& geometry) {

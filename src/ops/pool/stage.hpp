@@ -32,16 +32,17 @@ struct Teams {
   std::int64_t chunk;
   std::int64_t team;
   std::int64_t threads;
+  std::int64_t results;  ///< The channels that a thread reduces.
 
   /// The members that merge by shuffles. A team has `parts` such sets.
   [[nodiscard]] std::int64_t in_warp() const;
   [[nodiscard]] std::int64_t parts() const { return team / in_warp(); }
 
-  /// What shared memory holds at most, if a thread reduces `results` channels.
-  [[nodiscard]] std::int64_t shared_bytes(const Job& job, std::int64_t results) const;
+  /// What shared memory holds at most.
+  [[nodiscard]] std::int64_t shared_bytes(const Job& job) const;
 
   /// Why the block cannot be used, or nothing.
-  [[nodiscard]] std::string_view misfit(const Job& job, std::int64_t results) const;
+  [[nodiscard]] std::string_view misfit(const Job& job) const;
 };
 
 /// Whether a vector can hold `lanes` neighbours in a row of x.
