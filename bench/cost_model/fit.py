@@ -21,7 +21,7 @@ Timings = dict[str, dict[str, float]]
 
 DATA = Path(__file__).with_name("h100.jsonl")
 HEADER = {"format": "shapejit dense timings", "version": 1}
-REGIMES = ["tile", "staged", "plane", "cover", "narrow_tile", "direct_passes"]
+REGIMES = ["tile", "staged", "plane", "cover", "narrow_tile", "direct_passes", "staged_passes"]
 # Rough physical values, in the order of `Weights`. The fit starts here and is drawn back to them.
 PRIOR = np.tile(np.log([0.073, 0.025, 0.28, 1, 900, 3, 0.15, 0.08, 2, 3e-4, 1500]), len(REGIMES))
 CYCLES_PER_US = 1750

@@ -13,7 +13,7 @@ namespace shapejit::ops::pool {
 inline constexpr double multiprocessors = 132;
 
 /// The ways of using the GPU that are priced apart.
-enum class Regime { tile, staged, plane, cover, narrow_tile, direct_passes };
+enum class Regime { tile, staged, plane, cover, narrow_tile, direct_passes, staged_passes };
 
 /// What a launch asks of the GPU, estimated from the shape alone.
 struct Load {

@@ -90,9 +90,11 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
     done |= axes;
   }
 
-  Load common{.regime = rule.direct ? Regime::direct_passes : Regime::staged,
+  const Regime separated = rule.direct ? Regime::direct_passes : Regime::staged_passes;
+  Load common{.regime = rule.separate ? separated : Regime::staged,
               .blocks = real(boxes.blocks),
               .shared_bytes = real(boxes.shared_bytes),
+              .round_trips = static_cast<double>(count),
               .code = 200};
   double copying = 0;  // Thread instructions per block.
   double copied = 0;
@@ -124,6 +126,9 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
       const double turns = std::ceil(pass.items / 32) * 32 / load.threads;
       load.instructions += turns * pass.effort.instructions;
       load.wavefronts += turns * pass.wavefronts;
+      // Idle warps wait for the last turn, in which 500 instructions last as long as a round trip.
+      load.round_trips +=
+          (std::ceil(pass.items / load.threads) - turns) * pass.effort.instructions / 500;
       load.registers =
           std::max(load.registers,
                    std::clamp(pass.effort.registers * (rule.direct && job.has_marks() ? 1.25 : 1),
