@@ -46,7 +46,8 @@ struct StagedTile {
       if (end == bounds[index]) {
         empty = true;
       } else if (end > tile.first && end <= tile.end()) {
-        entries[end - 1 - tile.first].ends = index;
+        // Under bad offsets, several segments may end at one entry.
+        atomicMax(&entries[end - 1 - tile.first].ends, index);
       }
     }
     if constexpr (Terms::compares) note_other_rows(params, tile);
