@@ -15,11 +15,14 @@ std::int64_t typical_entries(const Job& job) {
   return job.gradient() ? job.reduction.typical_uses : job.reduction.typical_length;
 }
 
+bool averages_gradient(const Job& job) {
+  return job.gradient() && job.reduction.reduce == device::Reduce::mean;
+}
+
 /// Enough for the compiler to spill nothing.
 std::int64_t registers_for(const Job& job, const Shape& shape) {
-  const bool averages = job.gradient() && job.reduction.reduce == device::Reduce::mean;
   const std::int64_t slot = shape.pieces * ceil_div(shape.vector * job.operand_bytes(), 4) +
-                            (job.gradient() ? 2 : 1) + (averages ? 2 : 0);
+                            (job.gradient() ? 2 : 1) + (averages_gradient(job) ? 2 : 0);
   const std::int64_t elements = shape.vector * shape.pieces;
   const std::int64_t state = elements * (job.real_bytes() + (job.writes_marks() ? 2 : 0)) / 4;
   const bool plain =
@@ -55,6 +58,14 @@ std::vector<Shape> brief_shapes(const Job& job) {
   const std::int64_t batch = std::clamp<std::int64_t>(typical + 1, 2, crowded ? 3 : 4);
   return {brief_shape(job, batch, 16), brief_shape(job, batch == 4 ? 3 : 4, 16),
           brief_shape(job, 2, 32), brief_shape(job, 6, 16)};
+}
+
+// On an H100, `rows` took up to 1.9 times as long even on rows of 384 to 1,024 bytes. It won only
+// the gradient of an average over overlapping windows: 130 against 136 us for a lidar scan's rows
+// of 256 bytes, and 229 against 268 for 512.
+bool brief_leads(const Job& job) {
+  return !averages_gradient(job) || typical_entries(job) == 1 ||
+         job.reduction.width * job.value_bytes() < 256;
 }
 
 }  // namespace shapejit::ops::gather

@@ -36,7 +36,7 @@ Shape with_columns(Algorithm algorithm, const Job& job, const Knobs& knobs) {
   const std::int64_t vector_bytes = shape.vector * job.value_bytes();
   // With many narrow pieces in a lane, a gradient or an argmax took up to a third longer.
   const bool crowded =
-      vector_bytes <= 4 && job.value_bytes() == 2 && (job.spreads() || job.writes_marks());
+      vector_bytes < 16 && job.value_bytes() == 2 && (job.gradient() || job.writes_marks());
   const std::int64_t most_pieces =
       std::clamp<std::int64_t>(knobs.lane_bytes / (crowded ? 2 : 1) / vector_bytes, 1, 8);
   shape.lanes = ceil_div(vectors, most_pieces);
@@ -131,8 +131,7 @@ std::vector<Shape> plan_shapes(const Job& job, std::size_t limit) {
   const auto wide = job.spreads() ? spread_shape : rows_shape;
   const auto narrow = job.spreads() ? packed_shape : flat_shape;
   if (const std::vector<Shape> brief = brief_shapes(job); !brief.empty()) {
-    // On an H100, `rows` took 1.2 to 1.9 times as long even on rows of 384 to 1,024 bytes.
-    offer(brief.front());
+    if (brief_leads(job)) offer(brief.front());
     offer(wide(job, {}));
     for (const Shape& shape : brief) offer(shape);
   }
