@@ -5,16 +5,19 @@ import copy
 import functools
 import statistics
 import time
+from collections.abc import Callable, Sequence
+from types import ModuleType
 
+import shapejit.torch as sj
 import torch
 from torch.nn import functional
 
-import shapejit.torch as sj
+Call = Callable[[], object]
 
 
-def median_seconds(functions, calls, rounds):
+def median_seconds(functions: Sequence[Call], calls: int, rounds: int) -> list[float]:
     """The functions take turns, so that a drift of the machine falls on all alike."""
-    samples = [[] for _ in functions]
+    samples: list[list[float]] = [[] for _ in functions]
     for _ in range(rounds + 1):
         for function, seconds in zip(functions, samples, strict=True):
             torch.cuda.synchronize()
@@ -26,14 +29,14 @@ def median_seconds(functions, calls, rounds):
     return [statistics.median(seconds[1:]) for seconds in samples]
 
 
-def time_calls(rounds):
+def time_calls(rounds: int) -> None:
     """The tensors are so small that the GPU waits for the host."""
     x = torch.randn(1, 8, 16, 16, device="cuda")
     leaf, dy = x.clone().requires_grad_(), torch.ones(1, 8, 8, 8, device="cuda")
     table = torch.randn(100, 16, device="cuda")
     indices = torch.arange(32, device="cuda")
     offsets = indices[::4].contiguous()
-    cases = {
+    cases: dict[str, Callable[[ModuleType], object]] = {
         "max_pool2d": lambda f: f.max_pool2d(x, 3, 2, 1),
         "avg_pool2d": lambda f: f.avg_pool2d(x, 3, 2, 1),
         "adaptive_avg_pool2d": lambda f: f.adaptive_avg_pool2d(x, 1),
@@ -50,23 +53,23 @@ def time_calls(rounds):
         print(f"{name:36} {1e6 * theirs:10.2f} {1e6 * ours:12.2f} {ours / theirs:6.2f}")
 
 
-def training_step(model, x):
+def training_step(model: torch.nn.Module, x: torch.Tensor) -> Call:
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9)
     labels = torch.zeros(len(x), dtype=torch.int64, device="cuda")
 
-    def step():
+    def step() -> None:
         optimizer.zero_grad()
         with torch.autocast("cuda", torch.bfloat16):
             outputs = model(x)
             heads = outputs if isinstance(outputs, tuple) else [outputs]
-            loss = sum(functional.cross_entropy(head, labels) for head in heads)
+            loss: torch.Tensor = sum(functional.cross_entropy(head, labels) for head in heads)
         loss.backward()
         optimizer.step()
 
     return step
 
 
-def time_models(batch, rounds):
+def time_models(batch: int, rounds: int) -> None:
     import torchvision
 
     print(
@@ -85,7 +88,7 @@ def time_models(batch, rounds):
             print(f"{name:14} {memory_format!s:24}", *[f"{1e3 * each:8.2f}" for each in seconds])
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch", type=int, default=128, help="0 leaves the models out")
     parser.add_argument("--rounds", type=int, default=3)
