@@ -1,14 +1,18 @@
 """Fits the weights of src/ops/pool/cost.cpp to timings, and prints them. Needs NumPy and SciPy.
 
     scripts/build pool_loads
-    python3 bench/cost_model/fit.py [TUNED.json...]
+    python3 bench/cost_model/fit.py [TUNED.json...] [--only REGIME...]
 
 Each TUNED.json is the output of `shapejit tune --json` on an H100. Its dense timings join those in
 h100.jsonl, replacing older ones of the same strategy. Time the kernels again when they change.
+
+A fit of all regimes flips many near ties. After a change to one kernel, fit only its regimes: the
+others keep the weights that they have in cost.cpp.
 """
 
 import argparse
 import json
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -20,6 +24,7 @@ Array = Any
 Timings = dict[str, dict[str, float]]
 
 DATA = Path(__file__).with_name("h100.jsonl")
+SOURCE = Path(__file__).parents[2] / "src/ops/pool/cost.cpp"
 HEADER = {"format": "shapejit dense timings", "version": 1}
 REGIMES = ["tile", "staged", "plane", "cover", "narrow_tile", "direct_passes", "staged_passes"]
 # Rough physical values, in the order of `Weights`. The fit starts here and is drawn back to them.
@@ -48,6 +53,13 @@ def read_timings(tuned: list[Path]) -> Timings:
         rows = [{"problem": json.loads(key), "times_us": times} for key, times in timings.items()]
         DATA.write_text("".join(compact(row) + "\n" for row in [HEADER, *rows]))
     return timings
+
+
+def current_log_weights() -> Array:
+    rows = re.findall(r"^    \{([-+e\d., ]+)\},", SOURCE.read_text(), re.MULTILINE)
+    if len(rows) != len(REGIMES):
+        raise SystemExit(f"{SOURCE} has {len(rows)} rows of weights, not {len(REGIMES)}")
+    return np.log([float(value) for row in rows for value in row.split(",")])
 
 
 class Fit:
@@ -111,23 +123,35 @@ class Fit:
         samples = np.minimum(np.bincount(self.problem), 25)
         return float(np.average(self.mean_by_problem(self.behind, chance), weights=samples))
 
-    def solve(self) -> Array:
-        first = least_squares(self.residuals, PRIOR, loss="soft_l1", f_scale=0.04, max_nfev=40).x
+    def solve(self, regimes: list[str]) -> Array:
+        current = current_log_weights()
+        free = np.repeat(np.isin(REGIMES, regimes), len(PRIOR) // len(REGIMES))
 
-        def loss(log_weights: Array) -> float:
-            misfit = 0.5 * np.mean(np.abs(self.residuals(log_weights)))
-            return self.regret(log_weights) + float(misfit + 2e-4 * sum((log_weights - first) ** 2))
+        def whole(part: Array) -> Array:
+            log_weights = current.copy()
+            log_weights[free] = part
+            return log_weights
 
-        return minimize(loss, first, method="L-BFGS-B", options={"maxiter": 60}).x
+        def residuals(part: Array) -> Array:
+            return self.residuals(whole(part))
+
+        first = least_squares(residuals, PRIOR[free], loss="soft_l1", f_scale=0.04, max_nfev=40).x
+
+        def loss(part: Array) -> float:
+            misfit = 0.5 * np.mean(np.abs(residuals(part)))
+            return self.regret(whole(part)) + float(misfit + 2e-4 * sum((part - first) ** 2))
+
+        return whole(minimize(loss, first, method="L-BFGS-B", options={"maxiter": 60}).x)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tuned", nargs="*", type=Path)
+    parser.add_argument("--only", nargs="+", choices=REGIMES, default=REGIMES, metavar="REGIME")
     parser.add_argument("--program", default="build/bin/pool_loads")
     arguments = parser.parse_args()
     fit = Fit(read_timings(arguments.tuned), arguments.program)
-    log_weights = fit.solve()
+    log_weights = fit.solve(arguments.only)
     for regime, row in zip(REGIMES, np.exp(log_weights).reshape(len(REGIMES), -1), strict=True):
         print("    {" + ", ".join(f"{float(f'{value:.3g}'):g}" for value in row) + "},  //", regime)
     error = np.median(np.abs(fit.predicted(log_weights) - fit.measured))
