@@ -38,6 +38,10 @@ struct Teams {
   [[nodiscard]] std::int64_t in_warp() const;
   [[nodiscard]] std::int64_t parts() const { return team / in_warp(); }
 
+  /// Whether ptxas may take all the registers it likes. Aiming for full occupancy, it waits for
+  /// one vector of channels before it loads the third. Large blocks lose more than they gain.
+  [[nodiscard]] bool roomy() const { return results > 1 && threads <= 256; }
+
   /// What shared memory holds at most.
   [[nodiscard]] std::int64_t shared_bytes(const Job& job) const;
 
