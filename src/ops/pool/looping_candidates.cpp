@@ -120,8 +120,8 @@ void add_plane_team(const Job& job, const Units& units, std::int64_t team,
     for (const double most : {4.0, 8.0, 16.0}) {
       const double limit = std::min({each < 8 ? 2 * most : most, 16.0, 64 / real(units.lanes)});
       const double rounds = std::ceil(own / limit);
-      // A thread that reads its whole window at once has every tap's offset as a constant.
-      const bool folded = sharing == 1 && rounds == 1;
+      // If one thread reads a whole window at once, the compiler divides out each unit's place.
+      const bool folded = sharing == 1 && rounds == 1 && !job.dynamic;
       if (most > 8 && !folded) break;
       const auto unroll = static_cast<std::int64_t>(std::ceil(own / rounds));
       if (std::exchange(previous, unroll) == unroll) continue;
