@@ -1,5 +1,7 @@
 #include "support/values.hpp"
 
+#include "support/sums.hpp"
+
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -21,6 +23,12 @@ TEST(Values, EveryHalfSurvivesARoundTrip) {
       ASSERT_EQ(back, std::isnan(value) ? 0x7fff : bits);
     }
   }
+}
+
+TEST(Sums, AMillionEqualTermsGatherNoError) {
+  Sums sums(1);
+  for (int term = 0; term < 1 << 20; ++term) sums.add(0, 0.1);
+  EXPECT_EQ(sums.values[0], 0.1 * (1 << 20));
 }
 
 TEST(Values, HalvesRoundToNearestEven) {

@@ -224,7 +224,7 @@ void SegmentTensors::expect_backward(const SegmentTruth& truth) const {
                 truth.dweights.magnitudes);
   }
   // Gaps between rows, and rows past the count, must keep what they held.
-  Sums expected(static_cast<std::int64_t>(old_dx.size()));
+  Sums expected(old_dx.size());
   expected.values = old_dx;
   const auto expect_row = [&](std::int64_t row, std::int64_t first) {
     std::copy_n(&truth.dx.values[row * problem.width], problem.width, &expected.values[first]);

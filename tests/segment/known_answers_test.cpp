@@ -124,6 +124,18 @@ TEST(KnownAnswers, OneRowCollectsEveryGradient) {
   EXPECT_THAT(Values(dx.begin() + 4, dx.end()), Each(0));
 }
 
+TEST(KnownAnswers, AHotRowsGradientKeepsItsErrorBoundInDoubles) {
+  const std::int64_t entries = on_gpu() ? 1 << 20 : 1 << 15;
+  const SegmentData data{.sizes = {1, entries, 1},
+                         .segment_of = Integers(entries),
+                         .indices = Integers(entries),
+                         .x = {0, 0},
+                         .dy = {0.1, 0.1}};
+  const double exact = 0.1 * static_cast<double>(entries);
+  EXPECT_THAT(train({.width = 2, .gather = true, .dtype = DType::f64}, data).dx.download(),
+              Each(testing::DoubleNear(exact, exact * 0x1p-45)));
+}
+
 constexpr std::int64_t far_row = 1 << 24;
 constexpr std::int64_t far_width = 128;
 

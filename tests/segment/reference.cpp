@@ -18,10 +18,10 @@ class Reference {
     const SegmentSizes& sizes = data_.sizes;
     truth_.y = Sums(sizes.segments * width_);
     truth_.argmax.assign(truth_.y.values.size(), -1);
-    truth_.dx = Sums(static_cast<std::int64_t>(data_.x.size()));
+    truth_.dx = Sums(data_.x.size());
     truth_.dweights = Sums(sizes.entries);
     for (std::size_t index = 0; index < data_.old_dx.size(); ++index) {
-      truth_.dx.add(static_cast<std::int64_t>(index), data_.old_dx[index]);
+      truth_.dx.add(index, data_.old_dx[index]);
     }
 
     std::vector<Entries> members(sizes.segments);
@@ -117,13 +117,6 @@ class Reference {
 };
 
 }  // namespace
-
-Sums::Sums(std::int64_t count) : values(count), magnitudes(count) {}
-
-void Sums::add(std::int64_t index, double term) {
-  values[index] += term;
-  magnitudes[index] += std::abs(term);
-}
 
 SegmentTruth segment_reference(const SegmentReduce& problem, const SegmentData& data) {
   return Reference(problem, data).compute();

@@ -1,7 +1,8 @@
 #pragma once
 
-// Segment reductions in plain double arithmetic, entry by entry. It shares no code with the
-// library.
+// Segment reductions in float64, entry by entry. It shares no code with the library.
+
+#include "support/sums.hpp"
 
 #include <shapejit/segment.hpp>
 
@@ -20,15 +21,6 @@ struct SegmentData {
   std::vector<double> weights{};
   std::vector<double> dy{};
   std::vector<double> old_dx{};  ///< What `accumulate` adds to.
-};
-
-/// Exact values, each with the sum of its terms' magnitudes.
-struct Sums {
-  std::vector<double> values;
-  std::vector<double> magnitudes;
-
-  explicit Sums(std::int64_t count = 0);
-  void add(std::int64_t index, double term);
 };
 
 struct SegmentTruth {

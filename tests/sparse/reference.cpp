@@ -95,11 +95,6 @@ void for_each_window(const SparsePool& problem, const ReferenceRulebook& ruleboo
   }
 }
 
-void add(Sums& sums, std::size_t element, double term) {
-  sums.values[element] += term;
-  sums.magnitudes[element] += std::abs(term);
-}
-
 double share_of(const SparsePool& problem, std::size_t sites) {
   return problem.reduce == SparseReduce::avg ? 1 / static_cast<double>(sites) : 1;
 }
@@ -164,14 +159,12 @@ ReferenceRulebook reference_rulebook(const SparseRulebook& problem, const Cloud&
 
 Sums reference_forward(const SparsePool& problem, const ReferenceRulebook& rulebook,
                        const std::vector<double>& x) {
-  const std::vector<double> zeros(rulebook.inputs.size() *
-                                  static_cast<std::size_t>(problem.channels));
-  Sums y{zeros, zeros};
+  Sums y(rulebook.inputs.size() * static_cast<std::size_t>(problem.channels));
   for_each_window(problem, rulebook, x, [&](std::size_t result, const auto&, const auto& values) {
     if (problem.reduce == SparseReduce::max) {
       y.values[result] = winners_of(problem, values).second;
     } else {
-      for (const double value : values) add(y, result, value * share_of(problem, values.size()));
+      for (const double value : values) y.add(result, value * share_of(problem, values.size()));
     }
   });
   return y;
@@ -180,19 +173,19 @@ Sums reference_forward(const SparsePool& problem, const ReferenceRulebook& ruleb
 Sums reference_backward(const SparsePool& problem, const ReferenceRulebook& rulebook,
                         const std::vector<double>& x, const std::vector<double>& dy,
                         const std::vector<double>& dx) {
-  Sums sums{dx, dx};
-  for (double& magnitude : sums.magnitudes) magnitude = std::abs(magnitude);
+  Sums sums(dx.size());
+  for (std::size_t element = 0; element < dx.size(); ++element) sums.add(element, dx[element]);
   for_each_window(
       problem, rulebook, x, [&](std::size_t result, const auto& elements, const auto& values) {
         if (problem.reduce != SparseReduce::max) {
           for (const std::size_t element : elements) {
-            add(sums, element, dy[result] * share_of(problem, values.size()));
+            sums.add(element, dy[result] * share_of(problem, values.size()));
           }
           return;
         }
         const std::vector<std::size_t> winners = winners_of(problem, values).first;
         const double ways = problem.ties == Ties::split ? static_cast<double>(winners.size()) : 1;
-        for (const std::size_t place : winners) add(sums, elements[place], dy[result] / ways);
+        for (const std::size_t place : winners) sums.add(elements[place], dy[result] / ways);
       });
   return sums;
 }

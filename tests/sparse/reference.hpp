@@ -2,6 +2,8 @@
 
 // Sparse pooling in float64, straight from its definition. It shares no code with the library.
 
+#include "support/sums.hpp"
+
 #include <shapejit/sparse.hpp>
 
 #include <cstdint>
@@ -26,11 +28,6 @@ struct ReferenceRulebook {
 /// Sites outside the grid, and repeated ones of a submanifold, are in no window.
 ReferenceRulebook reference_rulebook(const SparseRulebook& problem, const Cloud& cloud,
                                      std::int64_t batches);
-
-struct Sums {
-  std::vector<double> values;
-  std::vector<double> magnitudes;  ///< Of each value's terms; 0 where it must be exact.
-};
 
 Sums reference_forward(const SparsePool& problem, const ReferenceRulebook& rulebook,
                        const std::vector<double>& x);
