@@ -40,16 +40,6 @@ TEST(Teams, EveryStrategyMergesItsPartsWhateverTheirShape) {
   check({.pooling = maximum, .data = Data::special}, strategies);
 }
 
-TEST(Teams, EveryStrategyWithinAWarpWritesEachChannelItsOwnMark) {
-  for (const Argmax argmax : {Argmax::window, Argmax::tensor}) {
-    Pooling pooling = wide_pixels(PoolOp::max);
-    pooling.output_size = 3;
-    pooling.dtype = DType::f16;
-    pooling.argmax = argmax;
-    check({.pooling = pooling}, {plane_with(35, 1, 105), plane_with(4, 8, 128)});
-  }
-}
-
 TEST(Teams, ABlockThatDoesNotFitIsRefused) {
   Pooling pooling = wide_pixels(PoolOp::max);
   pooling.argmax = Argmax::plane;

@@ -73,7 +73,7 @@ std::vector<std::int64_t> chunk_choices(std::int64_t vectors, std::int64_t vecto
 /// pixel lose a little more, as their lines are not read in order.
 double plane_traffic(const Geometry& g, double contiguous, bool strips) {
   const double overlap = real(output_count(g)) * real(real_taps(g)) / real(input_count(g));
-  return std::max(overlap / 2, 1.0) * (contiguous < 128 ? 1 + 30 / std::max(contiguous, 48.0) : 1) *
+  return std::max(overlap / 2, 1.0) * (contiguous < 128 ? 1 + 16 / std::max(contiguous, 48.0) : 1) *
          (strips ? 1 + 13 / std::max(contiguous, 128.0) : 1);
 }
 
@@ -95,13 +95,14 @@ void add_plane_team(const Job& job, const Units& units, std::int64_t team,
   const double contiguous =
       each * real(units.chunk) * (flat ? std::min(real(team), units.per_row) : 1);
   const double spacing = std::max(contiguous, stride * real(g.axes[2].kernel));
-  const double merging = real(units.lanes) * (tap_price(job) + (units.masked ? 2 : 0));
+  const double per_unit =
+      (units.rows > 1 ? 16 : 5) + real(units.lanes) * (tap_price(job) + (units.masked ? 2 : 0));
   const double later_parts = real(teams.parts() - 1);
   const double finished = later_parts > 0 ? std::ceil(results / real(team)) : results;
   const double combining = (std::log2(real(teams.in_warp())) * results +
                             later_parts * (results / real(team) + 0.3 * finished)) *
                            (2 + tap_price(job));
-  // Unless the states crowd them or the block is roomy, ptxas keeps to 32 registers.
+  // Unless the states crowd them, ptxas keeps to 32 registers, and so to about three wide loads.
   const bool crowded = results * (job.options.fold == Fold::largest ? 1 : 2) > 8;
   // Where the teams alone load the multiprocessors evenly, a larger team beats a split.
   const double spread = outputs / multiprocessors;
@@ -117,33 +118,23 @@ void add_plane_team(const Job& job, const Units& units, std::int64_t team,
     const double own = std::ceil(units.per_row * units.rows / sharing);
     const double finishing = fill > 0 ? 0.6 + 0.04 * std::ceil(splits / real(finishers(job))) : 0;
     std::int64_t previous = 0;
-    for (const double most : {4.0, 8.0, 16.0}) {
-      const double limit = std::min({each < 8 ? 2 * most : most, 16.0, 64 / real(units.lanes)});
+    for (const double most : {4.0, 8.0}) {
+      const double limit = std::min(each < 8 ? 2 * most : most, 64 / real(units.lanes));
       const double rounds = std::ceil(own / limit);
-      // If one thread reads a whole window at once, the compiler divides out each unit's place.
-      const bool folded = sharing == 1 && rounds == 1 && !job.dynamic;
-      if (most > 8 && !folded) break;
       const auto unroll = static_cast<std::int64_t>(std::ceil(own / rounds));
       if (std::exchange(previous, unroll) == unroll) continue;
       const double reads = rounds * real(unroll);
-      const double per_unit = (units.rows > 1 && !folded ? 16 : 5) + merging;
-      const double registers = std::max(teams.roomy() ? 28 + real(unroll) * each / 5 : 32,
-                                        crowded ? (unroll > 5 ? 48.0 : 40.0) : 32);
-      const double bytes_in_flight = teams.roomy() ? 96 : 48;
-      // While a block that has a multiprocessor to itself ends, no other keeps memory busy.
-      const double alone = registers * real(teams.threads) > 32768 ? 1 : 0;
       candidates.push_back(
           {Algorithm::plane,
            {units.lanes, units.chunk, team, unroll, fill, teams.threads},
            {.regime = Regime::plane,
             .blocks = std::ceil(outputs * sharing * real(units.chunk) / real(teams.threads)),
             .threads = real(round_up(teams.threads, 32)),
-            .registers = registers,
+            .registers = crowded ? (unroll > 5 ? 48.0 : 40.0) : 32.0,
             .shared_bytes = real(teams.shared_bytes(job)),
             .instructions = 60 + reads * per_unit + combining + 8 * finished,
-            .wavefronts = own * global_wavefronts(each, contiguous, spacing) + combining / 3,
-            .round_trips =
-                std::max(rounds, own * each / bytes_in_flight) + later_parts / 64 + alone,
+            .wavefronts = reads * global_wavefronts(each, contiguous, spacing) + combining / 3,
+            .round_trips = std::max(rounds, reads * each / 48) + later_parts / 64,
             .traffic = plane_traffic(g, contiguous, chunks > 1),
             .code = 100 + real(unroll) * per_unit,
             .kernels = 1 + finishing}});

@@ -157,8 +157,6 @@ Stage plane_stage(const Job& job, const jit::Strategy& strategy, const Target& t
        integer("team", team),
        integer("in_warp", teams.in_warp()),
        integer("unroll", unroll),
-       // As a launch bound, 0 is none, and 1 lifts ptxas's own aim of full occupancy.
-       integer("least_blocks", teams.roomy() ? 1 : 0),
        integer("levels",
                cascade_levels(ceil_div(rows * (real_taps(axes[2]) + 2 * lanes.count), per_step))),
        {"split", fill > 0}});

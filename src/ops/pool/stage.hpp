@@ -38,10 +38,6 @@ struct Teams {
   [[nodiscard]] std::int64_t in_warp() const;
   [[nodiscard]] std::int64_t parts() const { return team / in_warp(); }
 
-  /// Whether ptxas may take the registers it likes. Otherwise it aims for 32, which leaves two or
-  /// three vectors of channels in flight. A large block would lose more in occupancy than it gains.
-  [[nodiscard]] bool roomy() const { return results > 1 && threads <= 256; }
-
   /// What shared memory holds at most.
   [[nodiscard]] std::int64_t shared_bytes(const Job& job) const;
 

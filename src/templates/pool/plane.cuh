@@ -156,27 +156,6 @@ struct PlaneThread {
     }
     return states;
   }
-
-  /// Writes a vector of channels whole, and likewise its marks.
-  SHAPEJIT_DEVICE void write(const Params& params, const Place<I>& output,
-                             const States& states) const {
-    using M = typename Config::MarkType;
-    constexpr const Options& options = Config::options;
-    const I offset = output.y_offset(geometry);
-    if constexpr (options.writes_y) {
-      const Counts<I> counts = counts_of(window);
-      store(static_cast<T*>(params.y) + offset, Vector<T, results>::of([&](int lane) {
-              return reducer.value(states.lane[lane], counts);
-            }));
-    }
-    if constexpr (R::marks && options.mark != Mark::none) {
-      store(static_cast<M*>(params.mark) + offset, Vector<M, results>::of([&](int lane) {
-              Place<I> place = output;
-              place.inner += lane;
-              return encode_mark(geometry, options, place, reducer.mark(states.lane[lane]));
-            }));
-    }
-  }
 };
 
 /// An output's row-major number in the order of Geometry.
@@ -189,8 +168,7 @@ SHAPEJIT_DEVICE I output_number(const Geometry& g, const Place<I>& place) {
 }
 
 template <class Config>
-__global__ void __launch_bounds__(Config::threads, Config::least_blocks)
-    plane(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(Config::threads) plane(const __grid_constant__ Params params) {
   using Thread = PlaneThread<Config>;
   using T = typename Config::T;
   using I = typename Config::Index;
@@ -231,7 +209,6 @@ __global__ void __launch_bounds__(Config::threads, Config::least_blocks)
   constexpr int parts = Config::team / Config::in_warp;
   if constexpr (parts == 1) {
     if (!reads || member != 0) return;
-    if constexpr (!Config::split) return thread.write(params, output, states);
 #pragma unroll
     for (const State& state : states.lane) {
       finish(state);
