@@ -63,16 +63,13 @@ class Reference {
     if (entries.empty() && problem_.reduce == Reduce::mean && problem_.empty == Empty::identity) {
       truth_.y.values[out] = std::numeric_limits<double>::quiet_NaN();
     }
-    long double total = 0;
     for (const std::int64_t entry : entries) {
       const std::int64_t in = row_of(entry) * width_ + column;
       const double weight = problem_.weighted ? data_.weights[entry] : 1;
       truth_.y.add(out, data_.x[in] * weight / divisor);
-      total += static_cast<long double>(data_.x[in]) * weight;
       truth_.dx.add(in, dy_at(out) * weight / divisor);
       truth_.dweights.add(entry, dy_at(out) * data_.x[in] / divisor);
     }
-    if (!entries.empty()) truth_.y.values[out] = static_cast<double>(total / divisor);
   }
 
   void select(const Entries& entries, std::int64_t segment, std::int64_t column) {
