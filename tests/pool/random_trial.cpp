@@ -171,9 +171,9 @@ void draw_memory(Random& random, Trial& trial) {
     pooling.input_strides =
         draw_strides(random, pooling.shape, pooling.layout, trial.pass == Pass::forward);
   }
-  if (random.chance(pooling.input_strides.empty() ? 0.08 : 0.5)) {
-    pooling.output_strides =
-        draw_strides(random, expected_output_shape(pooling), pooling.layout, false);
+  if (random.chance(pooling.input_strides.empty() ? 0.2 : 0.5)) {
+    const Layout layout = random.pick({Layout::channels_first, Layout::channels_last});
+    pooling.output_strides = draw_strides(random, expected_output_shape(pooling), layout, false);
   }
   if (random.chance(0.12)) {
     pooling.alignment = std::max<int64_t>(bytes_of(pooling.dtype), random.pick({1, 2, 4, 8, 64}));

@@ -74,12 +74,14 @@ Arrangement::Arrangement(const Description& problem) {
   const bool fixed = problem.dynamic != Dynamic::batch_and_spatial;
   const bool x_follows = fixed || problem.input_strides.empty();
 
+  double taps = 1;
   std::size_t whole_after = 0;  // The axis after this one, if that is whole.
   for (std::size_t axis = shape.size() - 1; axis >= 2; --axis) {
     const Extent extent = extent_of(problem, axis - 2, shape[axis]);
     const bool whole = is_whole(problem, extent);
     AxisMapping& mapping = mappings_[axis - 2];
     single_output_[axis - 2] = extent.output == 1;
+    taps *= static_cast<double>(extent.kernel);
     if (extent.input == 1 && extent.output == 1 && extent.kernel == 1 && extent.before == 0) {
       mapping = AxisMapping::dropped;
       continue;
@@ -90,6 +92,10 @@ Arrangement::Arrangement(const Description& problem) {
     }
     whole_after = whole ? axis : 0;
   }
+  // Boxes transpose whichever side needs it, and take small windows only.
+  const std::size_t last = shape.size() - 1;
+  const bool turns_inward = y[1] == 1 && x[last] == 1 && y[last] > 1 && !single_output_[last - 2];
+  channels_inner_ |= shape[1] > 1 && turns_inward && taps <= 64 && fixed && !problem.fused();
   planes_merged_ = shape[0] <= 1 || (x[0] == x[1] * shape[1] && y[0] == y[1] * shape[1]);
 }
 

@@ -230,8 +230,8 @@ bool Job::has_negative_stride() const {
 
 std::int64_t Job::aligned_lanes() const { return alignment / element_bytes(); }
 
-std::int64_t Job::channel_lanes() const {
-  if (geometry.inner.x_stride != 1 || geometry.inner.y_stride != 1) return 1;
+std::int64_t Job::side_lanes(bool x_side) const {
+  if ((x_side ? geometry.inner.x_stride : geometry.inner.y_stride) != 1) return 1;
   std::int64_t lanes = aligned_lanes();
   if (alignment < 16 && has_marks()) {
     lanes = std::clamp<std::int64_t>(alignment / options.mark_bytes, 1, lanes);
@@ -239,7 +239,7 @@ std::int64_t Job::channel_lanes() const {
   Geometry others = geometry;
   others.inner.x_stride = others.inner.y_stride = geometry.inner.count;
   for_each_dimension(others, [&](auto, std::int64_t x_stride, auto, std::int64_t y_stride) {
-    lanes = std::gcd(lanes, std::gcd(x_stride, y_stride));
+    lanes = std::gcd(lanes, x_side ? x_stride : y_stride);
   });
   return lanes;
 }
@@ -282,6 +282,10 @@ std::int64_t y_span(const Geometry& geometry) {
   for_each_dimension(geometry,
                      [&](auto, auto, auto extent, auto stride) { span += (extent - 1) * stride; });
   return span;
+}
+
+bool is_adaptive(const Geometry& geometry) {
+  return std::ranges::any_of(geometry.axes, &Axis::adaptive);
 }
 
 bool is_identity(const Axis& axis) {

@@ -4,6 +4,7 @@
 #include "ops/pool/expressions.hpp"
 #include "pool/params.cuh"
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -77,7 +78,10 @@ struct Job {
   [[nodiscard]] std::int64_t aligned_lanes() const;
 
   /// The most neighbouring channels that one access can move in every tensor.
-  [[nodiscard]] std::int64_t channel_lanes() const;
+  [[nodiscard]] std::int64_t channel_lanes() const {
+    return std::min(side_lanes(true), side_lanes(false));
+  }
+  [[nodiscard]] std::int64_t side_lanes(bool x_side) const;
 };
 
 /// The job that gives the problem's result.
@@ -99,6 +103,8 @@ std::int64_t real_taps(const Geometry& geometry);
 /// Elements from the first to just past the last, for strides that are not negative.
 std::int64_t x_span(const Geometry& geometry);
 std::int64_t y_span(const Geometry& geometry);
+
+bool is_adaptive(const Geometry& geometry);
 
 /// An axis along which each output is just its input.
 bool is_identity(const Axis& axis);

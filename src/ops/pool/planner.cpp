@@ -43,8 +43,8 @@ std::vector<Candidate> candidates_of(const Job& job) {
   candidates.reserve(256);
   add_tile_candidates(job, candidates);
   add_staged_candidates(job, candidates);
-  // Loops over taps never beat a tile of a few.
-  if (!candidates.empty() && tap_count(job.geometry) < 16) return candidates;
+  // Loops over taps never beat a small tile of a few.
+  if (!candidates.empty() && tap_count(job.geometry) < 16 && !is_adaptive(job.geometry)) return candidates;
   add_line_candidates(job, candidates);
   if (job.backward) {
     add_cover_candidates(job, candidates);

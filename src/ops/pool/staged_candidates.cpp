@@ -49,8 +49,8 @@ PassEstimate pass_estimate(const Job& job, const BoxRule& rule, const Staging& s
   const bool paired = has_plane_lanes(job, rule);
   const std::int64_t vector = paired ? 1 : rule.lanes;
   const Tiling tiling = restrict_to(rule.tiling, axes);
-  std::array<std::int64_t, 5> sizes{staging.source.size[0] / (rule.lanes / vector), 0, 0, 0,
-                                    rule.channels / vector};
+  const std::int64_t outers = is_mixed(job) ? 1 : staging.source.size[0] / (rule.lanes / vector);
+  std::array<std::int64_t, 5> sizes{outers, 0, 0, 0, rule.channels / vector};
   for (int axis = 0; axis < 3; ++axis) {
     const Region& region = (done >> axis & 1) != 0 ? staging.destination : staging.source;
     sizes[static_cast<std::size_t>(axis) + 1] =
@@ -58,7 +58,8 @@ PassEstimate pass_estimate(const Job& job, const BoxRule& rule, const Staging& s
   }
   const auto turns = [&](bool source, bool in_tensor) {
     if (!in_tensor) return std::max(real(carry_bytes(job, rule.lanes)) / 4, 1.3);
-    if (rule.direct) return warp_turns(job, tiling, rule.lanes, rule.channels / rule.lanes, source);
+    const Placement placement = placement_of(job, rule, source != job.backward);
+    if (placement == Placement::global) return warp_turns(job, tiling, rule.lanes, rule.channels / rule.lanes, source);
     const Region& region = source ? staging.source : staging.destination;
     std::array<std::int64_t, 5> steps{region.pitch[0] * (rule.lanes / vector), 0, 0, 0, vector};
     for (std::size_t axis = 0; axis < 3; ++axis) {
@@ -66,8 +67,11 @@ PassEstimate pass_estimate(const Job& job, const BoxRule& rule, const Staging& s
       steps[axis + 1] =
           std::int64_t{region.pitch[axis + 1]} * (source ? along.advance : along.count);
     }
+    const bool transposed = placement == Placement::transposed;
+    if (transposed) steps[4] *= region.pitch[0];
     for (std::int64_t& step : steps) step *= job.element_bytes();
-    return bank_conflicts(sizes, steps, vector * job.element_bytes());
+    return real(transposed ? vector : 1) *
+           bank_conflicts(sizes, steps, (transposed ? 1 : vector) * job.element_bytes());
   };
   const TileCost cost = tile_cost(job, tiling, rule.lanes, paired ? 2 : 1, first, last);
   return {real(std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies())),
@@ -105,14 +109,13 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
     const auto [chunks, runs] =
         copy_load(job, source ? staging.source : staging.destination, x_side);
     moved += 16 * chunks;
-    if (rule.direct) continue;
+    if (placement_of(job, rule, x_side) == Placement::global) continue;
     const bool aligned = runs_are_aligned(job, rule.tiling, staging, x_side, job.element_bytes());
     const double ends =
-        aligned ? 0 : runs * tensor_count(job, x_side) * 32 / real(job.element_bytes());
-    copying += chunks * (runs > 1 ? 22 : 9) + ends * 28;
+        aligned || source ? 0 : runs * tensor_count(job, x_side) * 32 / real(job.element_bytes());
+    copying += (chunks + (aligned ? 0 : runs)) * (runs > 1 ? 22 : 9) + ends * 28;
     copied += chunks;
     if (!aligned) moved += 32 * runs;
-    if (source) common.round_trips += ends / 128;
   }
   common.traffic = std::max(moved * common.blocks / least_bytes(job), 1.0);
 
@@ -122,7 +125,7 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
     estimate.threads = real(threads);
     estimate.instructions = 70 + copying / estimate.threads;
     estimate.wavefronts = 4 * copied / estimate.threads;
-    if (rule.direct) estimate.round_trips = std::ceil(passes[0].items / estimate.threads);
+    if (placement_of(job, rule, !job.backward) == Placement::global) estimate.round_trips = std::ceil(passes[0].items / estimate.threads);
     for (const PassEstimate& pass : std::span(passes.data(), count)) {
       const double turns = std::ceil(pass.items / 32) * 32 / estimate.threads;
       estimate.instructions += turns * pass.cost.instructions;
@@ -173,12 +176,34 @@ void add_staged_tile(const Job& job, const TileShape& shape, BoxRule rule,
   }
 }
 
+/// A box takes a few sectors of each pixel straight from memory.
+void add_mixed_candidates(const Job& job, std::vector<Candidate>& candidates) {
+  const Geometry& g = job.geometry;
+  const std::int64_t widest = staged_lanes(job);
+  for (const bool separate : {false, true}) {
+    if (separate && !(can_separate(job) && std::ranges::any_of(g.axes, overlaps))) break;
+    const auto choices = [&](int axis) {
+      if (!overlaps(g.axes[axis])) return AxisChoices(job, axis, {1});
+      return separate ? AxisChoices(job, axis, {axis == 0 ? 4 : 7}) : AxisChoices(job, axis, {1, 2, 4});
+    };
+    for_each_tile(choices(0), choices(1), choices(2), [&](const TileShape& shape, const Tiling& tiling) {
+      for (std::int64_t lanes = std::max<std::int64_t>(widest / 4, 1); lanes <= widest; lanes *= 2) {
+        for (const std::int64_t bytes : {32, 64, 128}) {
+          const std::int64_t channels = std::min<std::int64_t>(bytes / job.element_bytes(), g.inner.count);
+          add_staged_tile(job, shape, {tiling, lanes, channels, 0, separate, false, 0}, candidates);
+          if (channels == g.inner.count) break;
+        }
+      }
+    });
+  }
+}
+
 }  // namespace
 
 void add_staged_candidates(const Job& job, std::vector<Candidate>& candidates) {
   const Geometry& g = job.geometry;
-  if (!can_tile(job)) return;
-  if (g.inner.count > 1 && (g.inner.x_stride != 1 || g.inner.y_stride != 1)) return;
+  if (!can_tile(job) || !can_stage(job)) return;
+  if (is_mixed(job)) return add_mixed_candidates(job, candidates);
   const std::int64_t pixel = g.inner.count * job.element_bytes();
   const std::int64_t widest = job.channel_lanes();
   const bool wide_lanes = widest * job.element_bytes() >= 8 && pixel >= 32;
@@ -207,7 +232,7 @@ void add_staged_candidates(const Job& job, std::vector<Candidate>& candidates) {
         });
   }
 
-  if (!can_separate(job) || !overlapping || tap_count(g) < 16) return;
+  if (!can_separate(job) || !overlapping || (tap_count(g) < 16 && !is_adaptive(g))) return;
   const auto choices = [&](int axis) {
     if (is_identity(g.axes[axis])) return AxisChoices(job, axis, {1});
     if (axis == 0) return AxisChoices(job, axis, {4, 8});

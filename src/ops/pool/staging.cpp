@@ -18,14 +18,21 @@ struct SideShape {
   Five stride;
 };
 
+bool is_transposed(const Geometry& g, bool x_side) {
+  return g.inner.count > 1 && (x_side ? g.inner.x_stride : g.inner.y_stride) != 1;
+}
+
 SideShape side_shape(const Geometry& g, bool x_side) {
   const auto& [d, h, w] = g.axes;
+  const bool transposed = is_transposed(g, x_side);
+  const PlaneAxis& first = transposed ? g.inner : g.outer;
+  const std::int64_t last = transposed ? 1 : g.inner.count;
   if (x_side) {
-    return {{g.outer.count, d.input, h.input, w.input, g.inner.count},
-            {g.outer.x_stride, d.x_stride, h.x_stride, w.x_stride, 1}};
+    return {{first.count, d.input, h.input, w.input, last},
+            {first.x_stride, d.x_stride, h.x_stride, w.x_stride, 1}};
   }
-  return {{g.outer.count, d.output, h.output, w.output, g.inner.count},
-          {g.outer.y_stride, d.y_stride, h.y_stride, w.y_stride, 1}};
+  return {{first.count, d.output, h.output, w.output, last},
+          {first.y_stride, d.y_stride, h.y_stride, w.y_stride, 1}};
 }
 
 /// Sizes beyond this are only compared with the budget.
@@ -36,7 +43,7 @@ class BoxFitter {
   BoxFitter(const Job& job, const Geometry& geometry, const BoxRule& rule)
       : job_(job),
         rule_(rule),
-        groups_(geometry.group.count),
+        slabs_(geometry.group.count * ceil_div(geometry.inner.count, rule.channels)),
         source_(side_shape(geometry, !job.backward)),
         destination_(side_shape(geometry, job.backward)),
         carry_bytes_(carry_bytes(job, rule.lanes)) {
@@ -54,11 +61,11 @@ class BoxFitter {
     const std::int64_t widest =
         rule_.columns > 0 ? ceil_div(rule_.columns, std::int64_t{across.count} * across.pitch)
                           : total_[3];
-    if (grow(3, widest) && grow(2, total_[2]) && grow(1, total_[1])) grow(0, total_[0]);
+    if (grow(3, widest) && grow(2, total_[2]) && grow(1, total_[1]) && !is_mixed(job_)) grow(0, total_[0]);
     Boxes boxes{};
     boxes.shared_bytes = lay_out(boxes.staging);
     if (boxes.shared_bytes > most_shared_bytes) return std::nullopt;
-    boxes.blocks = groups_ * ceil_div(source_.extent[4], rule_.channels);
+    boxes.blocks = slabs_;
     for (std::size_t axis = 0; axis < 4; ++axis)
       boxes.blocks *= ceil_div(total_[axis], count_[axis]);
     return boxes;
@@ -95,22 +102,24 @@ class BoxFitter {
     }
     const std::int64_t period = 16 / smallest;
 
-    region.size[4] = static_cast<int>(rule_.channels);
+    const bool transposed = is_transposed(job_.geometry, x_side);
+    std::int64_t elements = transposed ? 1 : rule_.channels;
+    region.size[4] = region.run_size = static_cast<int>(elements);
     region.pitch[4] = 1;
     region.run_axis = 4;
     region.runs = 1;
-    region.run_size = region.size[4];
-    std::int64_t elements = rule_.channels;
-    bool contiguous = rule_.channels == side.extent[4];
+    bool contiguous = elements == side.extent[4];
     for (std::size_t axis = 4; axis-- > 0;) {
       const bool whole = count_[axis] == total_[axis];
-      const std::int64_t size = whole && axis > 0
+      const std::int64_t size = axis == 0 && transposed ? rule_.channels
+                                : whole && axis > 0
                                     ? side.extent[axis]
                                     : std::min(box_extent(axis, is_source), side.extent[axis]);
       const bool unused = side.extent[axis] == 1 && side.stride[axis] == 0;
-      const std::int64_t pitch =
-          unused ? elements : elements + ((side.stride[axis] - elements) & (period - 1));
       contiguous = contiguous && (unused || side.stride[axis] == elements);
+      const std::int64_t gap = !contiguous && region.runs == 1 && (size > 1 || axis == 3) ? period : 0;
+      const std::int64_t pitch =
+          unused ? elements : elements + gap + ((side.stride[axis] - elements) & (period - 1));
       if (contiguous) region.run_axis = static_cast<int>(axis);
       contiguous = contiguous && whole;
       region.size[axis] = static_cast<int>(std::min(size, too_large));
@@ -137,7 +146,7 @@ class BoxFitter {
 
   /// The carries once the axes in `done` are reduced; `carry_pitches` in the kernel is its twin.
   [[nodiscard]] std::int64_t carry_count(const Staging& staging, int done) const {
-    std::int64_t count = staging.source.size[0] * rule_.channels / rule_.lanes;
+    std::int64_t count = count_[0] * grain_[0] * rule_.channels / rule_.lanes;
     for (int axis = 0; axis < 3; ++axis) {
       const Region& region = (done >> axis & 1) != 0 ? staging.destination : staging.source;
       count = std::min(count * (region.size[axis + 1] | (axis == 2 ? 1 : 0)), too_large);
@@ -166,13 +175,13 @@ class BoxFitter {
     const std::int64_t x_bytes = (backward ? destinations : sources) * job_.element_bytes();
     const std::int64_t outputs = backward ? sources : destinations;
     const std::int64_t y_bytes = outputs * job_.element_bytes();
-    if (!rule_.direct) {
-      staging.x = reserve(!backward || needs_x(options), x_bytes);
-      staging.y = reserve(backward ? reads_y(options.rule) : options.writes_y, y_bytes);
-      staging.mark = reserve(job_.has_marks(), outputs * options.mark_bytes);
-      staging.dy = reserve(backward, y_bytes);
-      staging.dx = reserve(backward, x_bytes);
-    }
+    const bool has_x = placement_of(job_, rule_, true) != Placement::global;
+    const bool has_y = placement_of(job_, rule_, false) != Placement::global;
+    staging.x = reserve(has_x && (!backward || needs_x(options)), x_bytes);
+    staging.y = reserve(has_y && (backward ? reads_y(options.rule) : options.writes_y), y_bytes);
+    staging.mark = reserve(has_y && job_.has_marks(), outputs * options.mark_bytes);
+    staging.dy = reserve(has_y && backward, y_bytes);
+    staging.dx = reserve(has_x && backward, x_bytes);
 
     const int axes = rule_.separate ? window_axes(job_) : 0;
     int* carry = staging.carries;
@@ -188,7 +197,7 @@ class BoxFitter {
 
   const Job& job_;
   const BoxRule& rule_;
-  std::int64_t groups_;
+  std::int64_t slabs_;
   SideShape source_;
   SideShape destination_;
   std::int64_t carry_bytes_;
@@ -200,6 +209,28 @@ class BoxFitter {
 };
 
 }  // namespace
+
+bool is_mixed(const Job& job) {
+  return is_transposed(job.geometry, true) != is_transposed(job.geometry, false);
+}
+
+bool can_stage(const Job& job) {
+  const Geometry& g = job.geometry;
+  if (!is_mixed(job)) return !is_transposed(g, true);
+  // An expression reads its operands in vectors of channels.
+  return (is_transposed(g, true) ? g.axes[2].x_stride : g.axes[2].y_stride) == 1 && !job.dynamic &&
+         !job.expressions;
+}
+
+std::int64_t staged_lanes(const Job& job) {
+  if (!is_mixed(job)) return job.channel_lanes();
+  return job.side_lanes(!is_transposed(job.geometry, true));
+}
+
+Placement placement_of(const Job& job, const BoxRule& rule, bool x_side) {
+  if (is_transposed(job.geometry, x_side)) return Placement::transposed;
+  return rule.direct || is_mixed(job) ? Placement::global : Placement::shared;
+}
 
 bool can_pair_planes(const Job& job) {
   return is_float(job.dtype) && job.element_bytes() == 2 && job.even_planes;
@@ -227,14 +258,24 @@ bool runs_are_aligned(const Job& job, const Tiling& tiling, const Staging& stagi
   const SideShape side = side_shape(job.geometry, x_side);
   const auto run = static_cast<std::size_t>(region.run_axis);
   std::int64_t offsets = x_side ? job.geometry.group.x_stride : job.geometry.group.y_stride;
+  if (is_mixed(job)) offsets |= x_side ? job.geometry.outer.x_stride : job.geometry.outer.y_stride;
   for (std::size_t axis = 0; axis < run; ++axis) offsets |= side.stride[axis];
   if (run == 4) {
     offsets |= region.size[4] | side.extent[4];
   } else {
-    const bool single =
-        run > 0 && staging.tiles[run - 1] >=
-                       tiles_along(tiling[run - 1], job.destinations(region.run_axis - 1));
-    offsets |= region.pitch[run] * (single ? side.extent[run] : 1);
+    std::int64_t bounds = 1;
+    if (run > 0) {
+      const AxisTiling& along = tiling[run - 1];
+      const std::int64_t tiles = staging.tiles[run - 1];
+      bounds = side.extent[run];
+      if (tiles < tiles_along(along, job.destinations(region.run_axis - 1))) {
+        const std::int64_t origin = job.backward ? along.origin : job.geometry.axes[run - 1].before;
+        bounds |= x_side == job.backward
+                      ? tiles * along.count
+                      : tiles * along.advance | origin | (along.span - along.advance) * along.pitch;
+      }
+    }
+    offsets |= region.pitch[run] * (bounds & -bounds);
   }
   return offsets * element_bytes % 16 == 0;
 }

@@ -29,6 +29,18 @@ struct Boxes {
   std::int64_t blocks;
 };
 
+/// Whether the channels are innermost on one side and the width is on the other, which a box then
+/// holds transposed.
+bool is_mixed(const Job& job);
+
+/// Whether the channels lie as boxes need.
+bool can_stage(const Job& job);
+
+/// The most neighbouring channels that one access can move on each side that is not transposed.
+std::int64_t staged_lanes(const Job& job);
+
+Placement placement_of(const Job& job, const BoxRule& rule, bool x_side);
+
 /// Whether two planes of halves can share each register, in every launch.
 bool can_pair_planes(const Job& job);
 

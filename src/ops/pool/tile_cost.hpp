@@ -16,7 +16,8 @@ class AxisChoices {
   AxisChoices(const Job& job, int axis, std::initializer_list<std::int64_t> targets) {
     const AxisTiling unit = axis_tiling(job, axis, 1);
     const std::int64_t extent = tiles_along(unit, job.destinations(axis)) / unit.pitch;
-    for (const std::int64_t target : targets) {
+    for (const std::int64_t outputs : targets) {
+      const std::int64_t target = std::max<std::int64_t>(outputs / unit.per, 1);
       // The same number of tiles, as even as they can be.
       const std::int64_t size =
           job.dynamic ? std::min(target, extent) : ceil_div(extent, ceil_div(extent, target));

@@ -55,11 +55,9 @@ Staging constant_part(const Job& job, const Staging& staging) {
 BoxRule read_box_rule(const Job& job, const Strategy& strategy) {
   const TileShape shape = read_tile_shape(job, strategy);
   const PlaneAxis& inner = job.geometry.inner;
-  if (inner.count > 1 && (inner.x_stride != 1 || inner.y_stride != 1)) {
-    strategy.refuse("the channels are not contiguous");
-  }
+  if (!can_stage(job)) strategy.refuse("the channels are not contiguous");
   const std::int64_t most_lanes =
-      inner.count > 1 ? job.channel_lanes() : (can_pair_planes(job) ? 2 : 1);
+      inner.count > 1 ? staged_lanes(job) : (can_pair_planes(job) ? 2 : 1);
   // 1 separates the axes, and 2 also leaves the tensors in global memory.
   const std::int64_t separate = strategy.get("separate", 0, can_separate(job) ? 2 : 0);
   const BoxRule rule{.tiling = tiling_of(job, shape),
@@ -110,7 +108,7 @@ Stage tile_stage(const Job& job, const Strategy& strategy) {
   if (ceil_div(items, threads) > most_blocks) strategy.refuse("it needs too many blocks");
 
   jit::KernelSpec kernel = specialized_kernel(job, "tile", "tile", threads, items);
-  add_tile_constants(kernel, tiling, lanes, false, false);
+  add_tile_constants(kernel, job, tiling, lanes, Placement::global, Placement::global);
   kernel.constants.push_back(integer("chunk", chunk));
   return {{std::move(kernel)},
           [tiling, lanes, threads, backward = job.backward, sums = job.sums_planes()](
@@ -132,7 +130,7 @@ Stage staged_stage(const Job& job, const Strategy& strategy) {
   if (!has_slots(job, job.geometry, *boxes)) strategy.refuse("its boxes are too small to sum");
 
   jit::KernelSpec kernel = specialized_kernel(job, "staged", "staged", threads, boxes->blocks);
-  add_tile_constants(kernel, rule.tiling, rule.lanes, !rule.direct, has_plane_lanes(job, rule));
+  add_tile_constants(kernel, job, rule.tiling, rule.lanes, placement_of(job, rule, !job.backward), placement_of(job, rule, job.backward));
   const auto aligned = [&](bool x_side, std::int64_t bytes) {
     return runs_are_aligned(job, rule.tiling, boxes->staging, x_side, bytes);
   };
@@ -141,12 +139,13 @@ Stage staged_stage(const Job& job, const Strategy& strategy) {
                            {"separate", rule.separate},
                            integer("window_axes", window_axes(job)),
                            integer("carry_bytes", carry_bytes(job, rule.lanes)),
+                           {"starts_aligned", job.alignment >= 16},
                            {"x_aligned", aligned(true, job.element_bytes())},
                            {"y_aligned", aligned(false, job.element_bytes())},
                            {"mark_aligned", aligned(false, job.options.mark_bytes)}});
   kernel.shared_bytes = static_cast<int>(job.dynamic ? most_shared_bytes : boxes->shared_bytes);
 
-  const std::int64_t planes = boxes->staging.source.size[0];
+  const std::int64_t planes = is_mixed(job) ? 1 : boxes->staging.source.size[0];
   const std::int64_t per_plane =
       boxes->blocks / job.geometry.group.count / ceil_div(job.geometry.outer.count, planes);
   return {

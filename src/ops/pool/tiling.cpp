@@ -1,10 +1,12 @@
 #include "ops/pool/tiling.hpp"
 
+#include "jit/enumerator.hpp"
 #include "ops/pool/constants.hpp"
 #include "support/arithmetic.hpp"
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 namespace shapejit::ops::pool {
 namespace {
@@ -22,6 +24,22 @@ std::int64_t slide_merges(const AxisTiling& along) {
   return along.count / group * of_group(group) + (rest > 0 ? of_group(rest) : 0);
 }
 
+/// The inputs and the outputs after which windows repeat.
+std::pair<std::int64_t, std::int64_t> repeat_of(const Axis& axis) {
+  if (!axis.adaptive) return {axis.stride, 1};
+  const std::int64_t repeats = std::gcd(axis.input, axis.output);
+  return {axis.input / repeats, axis.output / repeats};
+}
+
+bool has_padding(const Axis& axis) { return axis.before != 0 || axis.after != 0; }
+
+/// Whether a window may hold no real tap, or is dilated into the padding.
+bool may_be_empty(const Axis& axis) {
+  if (!has_padding(axis)) return false;
+  return axis.dilation > 1 || std::min(axis.before, axis.after) == device::pool::at_launch ||
+         std::max(axis.before, axis.after) >= axis.kernel;
+}
+
 }  // namespace
 
 bool can_tile(const Job& job) {
@@ -29,7 +47,8 @@ bool can_tile(const Job& job) {
   if (job.has_negative_stride() || tap_count(job.geometry) > 1 << 15) return false;
   for (int index = 0; index < 3; ++index) {
     const Axis& axis = job.geometry.axes[index];
-    if (axis.adaptive || axis.kernel > longest_window || axis.stride > longest_window ||
+    const auto [stride, per] = repeat_of(axis);
+    if ((axis.adaptive && job.dynamic) || std::max<std::int64_t>({axis.kernel, stride, per}) > longest_window ||
         axis.dilation > 1 << 12 || axis.input + axis.before + axis.after > 1 << 30) {
       return false;
     }
@@ -58,18 +77,18 @@ AxisTiling axis_tiling(const Job& job, int axis_index, std::int64_t size) {
   const int before = static_cast<int>(axis.before);
   AxisTiling along{};
   along.kernel = kernel;
-  along.stride = axis.stride;
-  along.pitch = axis.stride == 1 ? axis.dilation : 1;
+  std::tie(along.stride, along.per) = repeat_of(axis);
+  along.pitch = along.stride == 1 ? axis.dilation : 1;
   along.dilation = axis.dilation / along.pitch;
-  if (job.backward) {
-    along.advance = static_cast<int>(size);
-    along.count = along.advance * along.stride;
+  along.count = static_cast<int>(size) * (job.backward ? along.stride : along.per);
+  along.advance = static_cast<int>(size) * (job.backward ? along.per : along.stride);
+  if (axis.adaptive) {
+    along.span = along.advance;
+  } else if (job.backward) {
     along.origin = static_cast<int>(ceil_div(before - (kernel - 1) * axis.dilation, axis.stride));
     along.shift = (before - along.origin * along.stride) / along.pitch;
     along.span = (along.count - 1 + along.shift) / along.stride + 1;
   } else {
-    along.count = static_cast<int>(size);
-    along.advance = along.count * along.stride;
     along.span = (along.count - 1) * along.stride + (kernel - 1) * along.dilation + 1;
   }
 
@@ -132,22 +151,27 @@ TileShape read_tile_shape(const Job& job, const Strategy& strategy) {
           strategy.get("width", 1, largest_tile)};
 }
 
-void add_tile_constants(jit::KernelSpec& kernel, const Tiling& tiling, std::int64_t lanes,
-                        bool staged, bool plane_lanes) {
+void add_tile_constants(jit::KernelSpec& kernel, const Job& job, const Tiling& tiling, std::int64_t lanes,
+                        Placement source, Placement destination) {
   std::vector<jit::Record> records;
   for (const AxisTiling& along : tiling) {
     records.push_back(record(
-        "AxisTiling", {integer("kernel", along.kernel), integer("stride", along.stride),
+        "AxisTiling", {integer("kernel", along.kernel), integer("stride", along.stride), integer("per", along.per),
                        integer("dilation", along.dilation), integer("pitch", along.pitch),
                        integer("count", along.count), integer("span", along.span),
                        integer("advance", along.advance), integer("origin", along.origin),
                        integer("shift", along.shift), integer("safe_begin", along.safe_begin),
                        integer("safe_end", along.safe_end), integer("full", along.full)}));
   }
-  kernel.constants.push_back({"tiling", std::move(records)});
-  kernel.constants.push_back(integer("lanes", lanes));
-  kernel.constants.push_back({"staged", staged});
-  kernel.constants.push_back({"plane_lanes", plane_lanes});
+  const auto& axes = job.constant.axes;
+  kernel.constants.insert(kernel.constants.end(),
+                          {{"tiling", std::move(records)},
+                           integer("lanes", lanes),
+                           {"plane_lanes", lanes > 1 && job.geometry.inner.count == 1},
+                           {"source_placement", jit::enumerator(source)},
+                           {"destination_placement", jit::enumerator(destination)},
+                           {"has_padding", std::ranges::any_of(axes, has_padding)},
+                           {"has_empty_windows", std::ranges::any_of(axes, may_be_empty)}});
 }
 
 }  // namespace shapejit::ops::pool

@@ -11,12 +11,13 @@
 namespace shapejit::ops::pool {
 
 using device::pool::AxisTiling;
+using device::pool::Placement;
 using Tiling = std::array<AxisTiling, 3>;
 
-/// A tile's size along each axis: outputs going forward, whole strides of inputs going backward.
+/// A tile's size along each axis: whole strides of inputs, or repeats of adaptive windows.
 using TileShape = std::array<std::int64_t, 3>;
 
-/// Whether the job's windows are regular and small enough for register tiles.
+/// Whether the job's windows repeat soon and are small enough for register tiles.
 bool can_tile(const Job& job);
 
 /// Whether its axes can be reduced in separate passes, and there are at least two to reduce.
@@ -50,7 +51,7 @@ bool is_bounded(const Job& job, const Tiling& tiling, std::int64_t lanes);
 TileShape read_tile_shape(const Job& job, const Strategy& strategy);
 
 /// Adds the constants that `TileFrame` reads.
-void add_tile_constants(jit::KernelSpec& kernel, const Tiling& tiling, std::int64_t lanes,
-                        bool staged, bool plane_lanes);
+void add_tile_constants(jit::KernelSpec& kernel, const Job& job, const Tiling& tiling, std::int64_t lanes,
+                        Placement source, Placement destination);
 
 }  // namespace shapejit::ops::pool

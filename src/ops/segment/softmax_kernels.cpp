@@ -37,8 +37,8 @@ struct Runs {
   [[nodiscard]] bool fits(const Pass& pass) const {
     const std::int64_t width = pass.problem.width;
     return run % 2 == 1 && vector != 3 && width % vector == 0 && vector * real_bytes(pass) <= 16 &&
-           (threads() + lanes) * (run + 8) * vector * real_bytes(pass) < 48000 &&
-           threads() <= 512 && items() >= least_items &&
+           threads() * (run + 3) * vector * real_bytes(pass) < 44000 &&
+           threads() <= 512 && groups > 1 && items() >= least_items &&
            lanes * vector >= std::min(width, least_slab);
   }
 };
@@ -50,8 +50,8 @@ struct Knobs {
 };
 
 // A tile has a fixed cost, so a thread takes as much as its registers hold.
-constexpr Knobs variations[] = {{16, 144, 128}, {16, 208, 128}, {8, 136, 128}, {16, 144, 64},
-                                {16, 112, 128}, {8, 184, 128},  {4, 92, 128},  {16, 144, 256}};
+constexpr Knobs variations[] = {{16, 144, 128}, {16, 208, 128}, {8, 136, 128}, {16, 112, 256}, {16, 80, 256},
+                                {16, 112, 128}, {8, 184, 128},  {4, 92, 128},  {8, 88, 256}, {4, 60, 256}, {4, 92, 256}, {16, 176, 128}};
 
 Runs runs_for(const Pass& pass, const Knobs& knobs) {
   const std::int64_t width = pass.problem.width;
@@ -63,8 +63,8 @@ Runs runs_for(const Pass& pass, const Knobs& knobs) {
   const std::int64_t run =
       std::min<std::int64_t>(knobs.run_bytes / (vector * real_bytes(pass)), 31) | 1;
   const std::int64_t words = vector * real_bytes(pass) / 4;
-  const std::int64_t registers =
-      24 + 4 * words + run * ((pass.backward ? 3 : 2) * words + (is_ordered(pass) ? 1 : 0));
+  const std::int64_t held = pass.backward ? 2 * ceil_div(vector * bytes_of(pass.problem.dtype), 4) : words;
+  const std::int64_t registers = 28 + 2 * words + run * (held + (is_ordered(pass) ? 1 : 0));
   const std::int64_t blocks = 65536 / (round_up(registers, 8) * knobs.threads);
   return {vector, lanes, knobs.threads / lanes, run, std::clamp<std::int64_t>(blocks, 1, 16)};
 }

@@ -169,6 +169,17 @@ SHAPEJIT_DEVICE u32 pair_equal(u32 left, u32 right) {
 
 #undef SHAPEJIT_PAIR_ASM
 
+/// The larger u16 in each half of two words.
+SHAPEJIT_DEVICE u32 pair_unsigned_maximum(u32 left, u32 right) {
+#if SHAPEJIT_SM >= 900
+  asm("max.u16x2 %0, %0, %1;" : "+r"(left) : "r"(right));
+  return left;
+#else
+  const u32 low = (left & 0xffff) < (right & 0xffff) ? right : left;
+  return ((left < right ? right : left) & 0xffff0000U) | (low & 0xffff);
+#endif
+}
+
 /// `base` to a positive power, for a base from 0 to 1. In f32 its error is near 2^-22 times the
 /// larger of 1 and the exponent.
 SHAPEJIT_DEVICE f32 unit_power(f32 base, f32 exponent) {
@@ -251,18 +262,22 @@ SHAPEJIT_DEVICE u8* shared_memory() {
 #endif
 }
 
-/// Starts to copy 16 aligned bytes from global to shared memory.
-SHAPEJIT_DEVICE void copy_async(void* shared, const void* global) {
+/// Starts to copy `bytes`, up to 16, from global to shared memory, and to clear the rest of the 16.
+/// Both addresses are aligned to that many.
+SHAPEJIT_DEVICE void copy_async(void* shared, const void* global, u32 bytes = 16) {
 #if SHAPEJIT_SM >= 800
   const auto address = static_cast<u32>(__cvta_generic_to_shared(shared));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global) : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global), "r"(bytes)
+               : "memory");
 #elif SHAPEJIT_SM
-  struct alignas(16) Chunk {
-    u32 words[4];
-  };
-  *static_cast<Chunk*>(shared) = *static_cast<const Chunk*>(global);
+  if (bytes == 16) {
+    *static_cast<uint4*>(shared) = *static_cast<const uint4*>(global);
+  } else {
+    memset(shared, 0, 16);
+    memcpy(shared, global, bytes);
+  }
 #else
-  shapejit_host_copy_async(shared, global);
+  shapejit_host_copy_async(shared, global, bytes);
 #endif
 }
 

@@ -40,7 +40,7 @@ class PackedMax {
   using Piece = Vector<Value, Config::vector>;
   static constexpr bool paired = is_half<Value>;
   using Word = Conditional<paired, HalfPair<Value>, Value>;
-  using R = FastArgExtreme<Word, OrderOf<Config>>;
+  using R = FastArgExtreme<Word, OrderOf<Config>, false>;
   static constexpr int words = Config::pieces * Piece::word_count;
 
  public:
@@ -83,7 +83,12 @@ class PackedMax {
     Word least = states_[0].value;
 #pragma unroll
     for (int i = 1; i < words; ++i) least = minimum<true>(least, states_[i].value);
-    if (R{}.needs_exact_path({least})) return false;
+    const Word worst = lowest<Word>();
+    if constexpr (paired) {
+      if (equal_halves(maximum<false>(least, worst), worst) != 0) return false;
+    } else {
+      if (!(least > worst)) return false;
+    }
     if constexpr (Config::marks == ArgmaxFormat::rank) {
       columns.template store_row<u8>(params.argmax, segment, columns.width(), [&](int element) {
         return R{}.position(states_[element / Piece::per_word], element % Piece::per_word);

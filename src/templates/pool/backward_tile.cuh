@@ -80,6 +80,9 @@ struct BackwardTile {
         const Place<I> place = frame.in_lane(frame.place(side, depth, height, width), i);
         tap = decode_mark(geometry, options, place, mark[i]);
       }
+      if constexpr (rule == GradientRule::by_tap && Frame::is_adaptive) {
+        tap = Frame::template renumber<true>(tap, counts);
+      }
       gradients.lane[i] = Gradient<Config>{options}.of_output(dy[i], y[i], tap, counts);
     }
     return gradients;
@@ -121,16 +124,16 @@ struct BackwardTile {
     }
 #pragma unroll
     for (int tap_d = 0; tap_d < D.kernel; ++tap_d) {
-      const int to_d = depth * D.stride + tap_d * D.dilation - D.shift;
-      if (!within(to_d, D.count)) continue;
+      const int to_d = D.start(depth) + tap_d * D.dilation - D.shift;
+      if (!within(to_d, D.count) || tap_d >= D.taps(depth)) continue;
 #pragma unroll
       for (int tap_h = 0; tap_h < H.kernel; ++tap_h) {
-        const int to_h = height * H.stride + tap_h * H.dilation - H.shift;
-        if (!within(to_h, H.count)) continue;
+        const int to_h = H.start(height) + tap_h * H.dilation - H.shift;
+        if (!within(to_h, H.count) || tap_h >= H.taps(height)) continue;
 #pragma unroll
         for (int tap_w = 0; tap_w < W.kernel; ++tap_w) {
-          const int to_w = width * W.stride + tap_w * W.dilation - W.shift;
-          if (!within(to_w, W.count)) continue;
+          const int to_w = W.start(width) + tap_w * W.dilation - W.shift;
+          if (!within(to_w, W.count) || tap_w >= W.taps(width)) continue;
           const int to = (to_d * H.count + to_h) * W.count + to_w;
           const u32 tap = (tap_d * H.kernel + tap_h) * W.kernel + tap_w;
 #pragma unroll

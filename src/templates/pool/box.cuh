@@ -1,8 +1,8 @@
 #pragma once
 
 // Moves a block's box of one tensor between global and shared memory. The box is a set of
-// contiguous runs. Their aligned middles move 16 bytes at a time and their ends by element, so
-// any width and any start cost the same, and no byte outside the box is touched.
+// contiguous runs, which move in aligned chunks of 16 bytes, so that any width and any start cost
+// the same. Ends are written by element, and read so if the tensor's own start is not aligned.
 
 #include "common/vector.cuh"
 #include "pool/geometry.cuh"
@@ -60,6 +60,22 @@ struct Box {
   template <class E>
   static SHAPEJIT_DEVICE int head_of(const E* start) {
     return (0 - reinterpret_cast<u64>(start)) % 16 / sizeof(E);
+  }
+
+  /// A run's first chunk brings along what lies before it in the tensor.
+  template <int Threads, class E>
+  SHAPEJIT_DEVICE void copy_whole_chunks(const E* elements, E* buffer) const {
+    constexpr int per_chunk = 16 / sizeof(E);
+    const int chunks = divide_up(region.run_size - 1, per_chunk) + 1;
+#pragma unroll 1
+    for (int next = threadIdx.x; next < region.runs * chunks; next += Threads) {
+      int chunk = next;
+      const Run run = run_of(chunk, chunks);
+      const int at = chunk * per_chunk - static_cast<int>(run.global & (per_chunk - 1));
+      if (run.length == 0 || at >= run.length) continue;
+      copy_async(buffer + run.shared + at, elements + run.global + at,
+                 lesser(run.length - at, per_chunk) * sizeof(E));
+    }
   }
 
   /// `Aligned` promises that every run starts and ends on a multiple of 16 bytes. Copies into

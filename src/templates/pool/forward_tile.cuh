@@ -21,7 +21,10 @@ SHAPEJIT_DEVICE void slide(const State* in, State* out) {
 #pragma unroll
     for (int index = 0; index < W.count * W.kernel; ++index) {
       const int tap = index % W.kernel;
-      const State& next = in[(index / W.kernel * W.stride + tap * W.dilation) * Step];
+      if constexpr (W.per > 1) {
+        if (tap >= W.taps(index / W.kernel)) continue;
+      }
+      const State& next = in[(W.start(index / W.kernel) + tap * W.dilation) * Step];
       State& result = out[index / W.kernel * Step];
       result = tap == 0 ? next : Pack::merge(result, next);
     }
@@ -60,7 +63,7 @@ struct ForwardTile {
   using Carry = typename Pack::State;
   static constexpr int lanes = Config::lanes;
   static constexpr bool numbers_taps = Pack::numbers_taps;
-  static constexpr bool may_need_exact_path = Pack::counts_ties || FastReducer<typename Pack::R>;
+  static constexpr bool may_need_exact_path = FastReducer<typename Pack::R>;
 
   /// The axis of a separated pass, counted from the first pass.
   static constexpr int axis_of_pass(int pass) { return 2 - pass; }
@@ -75,11 +78,10 @@ struct ForwardTile {
   }
 
   /// What an expression makes of padding is thrown away.
-  template <bool First, class Frame>
+  template <class Frame>
   static SHAPEJIT_DEVICE auto read_taps(const Frame& frame, const auto& fusion,
-                                        const Geometry& geometry, int depth, int height,
+                                        const Geometry& geometry, bool exists, int depth, int height,
                                         int width) {
-    const bool exists = First && frame.has_source(depth, height, width);
     const auto x = [&] {
       return frame.read(frame.source, frame.source.at(frame.x, depth, height, width));
     };
@@ -107,10 +109,11 @@ struct ForwardTile {
   template <bool First, class Frame>
   static SHAPEJIT_DEVICE Carry read(const Frame& frame, const auto& fusion,
                                     const Geometry& geometry, int depth, int height, int width) {
-    Carry state = Pack::of(read_taps<First>(frame, fusion, geometry, depth, height, width));
+    const bool exists = frame.has_source(depth, height, width);
+    Carry state = Pack::of(read_taps(frame, fusion, geometry, First && exists, depth, height, width), First && exists);
     if constexpr (!First) {
       const auto* const carries = static_cast<const Carry*>(frame.carry_in);
-      if (frame.has_source(depth, height, width))
+      if (exists)
         state = *frame.source.at(carries, depth, height, width);
     }
     if constexpr (numbers_taps) state = Pack::renumber(state, tap_at<Frame>(depth, height, width));
@@ -136,16 +139,44 @@ struct ForwardTile {
                 frame.counts(geometry, frame.destination, depth, height, width));
     }
     if constexpr (options.format != MarkFormat::none) {
-      Store<false>{}.put(frame.destination_in(frame.mark, depth, height, width), [&](int lane) {
-        if constexpr (Frame::marks_positions) {
-          const auto place = frame.place(frame.destination, depth, height, width);
-          return encode_mark(geometry, options, frame.in_lane(place, lane),
-                             I(Pack::mark(state, lane)));
-        } else {
-          return Pack::mark(state, lane);
-        }
-      });
+      write_marks(frame, geometry, depth, height, width, state);
     }
+  }
+
+  /// The number of a window's first real tap, or -1.
+  static SHAPEJIT_DEVICE I first_real_tap(const Geometry& geometry, const Place<I>& output) {
+    if constexpr (Config::has_empty_windows) {
+      const Windows<I> window(geometry, Config::options, output);
+      const bool empty = window[0].real <= 0 || window[1].real <= 0 || window[2].real <= 0;
+      return empty ? -1 : window.tap(window[0].first, window[1].first, window[2].first);
+    } else {
+      const auto padded = [&](int index) {
+        const Axis& axis = geometry.axes[index];
+        return axis.before == 0 ? 0 : greater<I>(I(axis.before) - output.at[index] * axis.stride, 0);
+      };
+      return padded(0) * tap_weight<Config, 0> + padded(1) * tap_weight<Config, 1> + padded(2);
+    }
+  }
+
+  template <class Frame>
+  static SHAPEJIT_DEVICE void write_marks(const Frame& frame, const Geometry& geometry, int depth,
+                                          int height, int width, Carry state) {
+    const auto place = frame.place(frame.destination, depth, height, width);
+    if constexpr (numbers_taps && (Config::has_padding || Pack::skips_nan)) {
+      state = Pack::without_padding(state, first_real_tap(geometry, place));
+    }
+    Store<false>{}.put(frame.destination_in(frame.mark, depth, height, width), [&](int lane) {
+      auto mark = +Pack::mark(state, lane);
+      if constexpr (numbers_taps && Frame::is_adaptive) {
+        mark = Frame::template renumber<false>(
+            mark, frame.counts(geometry, frame.destination, depth, height, width));
+      }
+      if constexpr (Frame::marks_positions) {
+        return encode_mark(geometry, Config::options, frame.in_lane(place, lane), I(mark));
+      } else {
+        return mark;
+      }
+    });
   }
 
   /// `First` and `Last` say which of the separated passes this is. Returns whether an output
@@ -194,7 +225,7 @@ struct ForwardTile {
       Carry state = results[index];
       if constexpr (numbers_taps) {
         state = Pack::renumber(
-            state, -tap_at<Frame>(depth * d.stride, height * h.stride, width * w.stride));
+            state, -tap_at<Frame>(d.start(depth), h.start(height), w.start(width)));
       }
       if (!frame.has_destination(depth, height, width)) continue;
       if constexpr (Last) {

@@ -1,9 +1,7 @@
 #pragma once
 
 // A reducer in each word of a vector, for register tiles. A maximum keeps halves two to a word.
-// States merge in tap order only, and a tap outside the input is read as `padding()`. That is exact
-// for every value. It is exact for marks unless the result is NaN or no more than the padding;
-// `needs_exact_path` says so, and the kernel then computes those outputs again the plain way.
+// States merge in tap order only, and a tap outside the input is read as `padding()`.
 
 #include "pool/reduction.cuh"
 
@@ -18,22 +16,26 @@ struct Pack {
   static constexpr bool numbers_taps = kind == ReducerKind::arg_extreme;
   static constexpr bool counts_ties = kind == ReducerKind::extreme_with_tie_count;
   static constexpr bool only_selects = kind == ReducerKind::extreme || numbers_taps;
+  static constexpr bool skips_nan = !OrderOf<Config>::keep_nan;
   static constexpr bool paired = is_half<T> && only_selects;
   static constexpr int per_word = paired ? 2 : 1;
   static constexpr int words = divide_up(lanes, per_word);
 
   using Word = Conditional<paired, HalfPair<T>, ValueFor<kind, T, Config::sum_bytes>>;
-  using R = Conditional<numbers_taps, FastArgExtreme<Word, OrderOf<Config>>,
+  using R = Conditional<numbers_taps, FastArgExtreme<Word, OrderOf<Config>, is_float<T>>,
                         ReducerFor<kind, Word, OrderOf<Config>, I>>;
   struct alignas(lesser<int>(sizeof(typename R::State) * words, 16)) State {
     typename R::State word[words];
   };
 
   static SHAPEJIT_DEVICE R reducer() { return make_reducer<R>(Config::options); }
-  static SHAPEJIT_DEVICE T padding() { return only_selects || counts_ties ? lowest<T>() : T{}; }
+  static SHAPEJIT_DEVICE T padding() {
+    if constexpr (skips_nan) return convert<T>(not_a_number<f32>());
+    return only_selects || counts_ties ? lowest<T>() : T{};
+  }
 
   /// The state of one tap, whose number is 0.
-  static SHAPEJIT_DEVICE State of(const auto& taps) {
+  static SHAPEJIT_DEVICE State of(const auto& taps, [[maybe_unused]] bool exists) {
     State state;
 #pragma unroll
     for (int i = 0; i < words; ++i) {
@@ -42,6 +44,7 @@ struct Pack {
       } else {
         state.word[i] = reducer().of(taps[i], 0);
       }
+      if constexpr (counts_ties) state.word[i].count &= -I{exists};
     }
     return state;
   }
@@ -58,6 +61,22 @@ struct Pack {
   static SHAPEJIT_DEVICE State renumber(State state, int change) {
 #pragma unroll
     for (auto& word : state.word) word.positions += change * R::each;
+    return state;
+  }
+
+  /// Padding wins only as tap 0, where all real taps are the lowest value. The number is then
+  /// `first_real`, which like that of an ignored NaN is all ones for no tap.
+  static SHAPEJIT_DEVICE State without_padding(State state, [[maybe_unused]] u16 first_real) {
+#pragma unroll
+    for (auto& word : state.word) {
+      if constexpr (skips_nan) {
+        word.positions = R::choose(word.value, word.value, word, reducer().of(word.value, 0xffff));
+      } else if constexpr (paired) {
+        word.positions = pair_unsigned_maximum(word.positions, first_real * R::each);
+      } else {
+        word.positions = greater<u32>(word.positions, first_real);
+      }
+    }
     return state;
   }
 
@@ -95,22 +114,14 @@ struct Pack {
     } else if constexpr (kind == ReducerKind::norm) {
       return bit_cast<i64>(state.word[lane]);
     } else {
-      return reducer().position(state.word[lane / per_word], lane % per_word);
+      return static_cast<i16>(reducer().position(state.word[lane / per_word], lane % per_word));
     }
   }
 
   static SHAPEJIT_DEVICE bool needs_exact_path(const State& state) {
     bool inexact = false;
 #pragma unroll
-    for (auto word : state.word) {
-      // A lone lane leaves padding in the other half.
-      if constexpr (paired && lanes == 1) word.value.bits = (word.value.bits & 0xffff) * 0x10001;
-      if constexpr (counts_ties) {
-        inexact |= word.value == reducer().empty().value;
-      } else {
-        inexact |= reducer().needs_exact_path(word);
-      }
-    }
+    for (const auto& word : state.word) inexact |= reducer().needs_exact_path(word);
     return inexact;
   }
 };

@@ -162,27 +162,39 @@ struct PlaneTeams {
 
 /// How a thread's tile lies along one axis. The source is x going forward and y going backward;
 /// the destination is the other. Under a stride of 1 a tile takes every `pitch`-th position of
-/// both, which turns a dilated window into a dense one.
+/// both, which turns a dilated window into a dense one. Adaptive windows repeat, `per` of them in
+/// each `stride` of inputs, and a tile holds whole repeats.
 struct AxisTiling {
-  i32 kernel;
+  i32 kernel;  ///< The largest window.
   i32 stride;
+  i32 per;
   i32 dilation;  ///< What is left of it, in steps of `pitch`.
   i32 pitch;
   i32 count;       ///< Destinations in a tile.
   i32 span;        ///< Sources that they depend on.
   i32 advance;     ///< Sources from one tile to the next.
   i32 origin;      ///< Backward: the first source of the first tile.
-  i32 shift;       ///< Backward: source f's tap k is destination f * stride + k * dilation - shift.
+  i32 shift;       ///< Backward: source f's tap k is destination start(f) + k * dilation - shift.
   i32 safe_begin;  ///< Sources from here to `safe_end` exist in every tile.
   i32 safe_end;
   i32 full;  ///< So do the destinations below this.
+
+  [[nodiscard]] constexpr i32 start(i32 output) const { return output * stride / per; }
+  [[nodiscard]] constexpr i32 taps(i32 output) const {
+    return per == 1 ? kernel : ((output + 1) * stride + per - 1) / per - start(output);
+  }
 };
 
 /// The tiling of an axis that a separated pass leaves alone.
-inline constexpr AxisTiling untiled_axis{1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 1, 1};
+inline constexpr AxisTiling untiled_axis{1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 1, 1};
+
+/// Where tiles find the tensors of one side. If it alone has its channels outermost, they are so in
+/// shared memory too, and its Region is [inner][depth][height][width][1].
+enum class Placement { global, shared, transposed };
 
 /// A block's part of one side in shared memory, as [outer][depth][height][width][inner]. Each
-/// pitch equals the global stride modulo 16 bytes, so that both sides of a copy align alike.
+/// pitch equals the global stride modulo 16 bytes, so that both sides of a copy align alike, and
+/// runs lie at least that far apart.
 struct Region {
   i32 size[5];
   i32 pitch[5];

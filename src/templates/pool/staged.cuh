@@ -3,9 +3,9 @@
 // Register tiles through shared memory, forward or backward. A block copies a box of sources in
 // flat (whole planes where they fit, else a band of rows), its threads take the box's tiles in
 // memory order, and it copies the destinations out flat. With `separate`, each axis is a pass of
-// its own and the results between passes stay in shared memory. Without `staged`, only those
-// do: the first pass reads global memory and the last writes it, which suits a few channels of
-// many. The inner plane axis's stride is 1.
+// its own and the results between passes stay in shared memory. A side that is placed in global
+// memory is not copied, which suits a few channels of many. The inner plane axis's stride is 1,
+// except on a transposed side.
 
 #include "pool/backward_tile.cuh"
 #include "pool/box.cuh"
@@ -18,7 +18,10 @@ struct StagedBlock {
   using T = typename Config::T;
   using M = typename Config::MarkType;
   using I = typename Config::Index;
-  using Offset = Conditional<Config::staged, int, I>;
+  using enum Placement;
+  static constexpr Placement of_source = Config::source_placement;
+  static constexpr Placement of_destination = Config::destination_placement;
+  using Offset = Conditional<of_source == global || of_destination == global, I, int>;
   using Tile = Conditional<Config::backward, BackwardTile<Config>, ForwardTile<Config>>;
   static_assert(sizeof(typename Tile::Carry) <= Config::carry_bytes);
   static constexpr bool backward = Config::backward;
@@ -38,6 +41,9 @@ struct StagedBlock {
   M* mark;
   T* dy;
   T* dx;
+
+  /// A side whose first and last axes are the outer and the inner planes.
+  SHAPEJIT_DEVICE const Part& upright() const { return of_source == transposed ? destination : source; }
 
   template <int Index>
   SHAPEJIT_DEVICE void take_axis(I& number) {
@@ -60,19 +66,25 @@ struct StagedBlock {
     destination.stride[Index + 1] = backward ? axis.x_stride : axis.y_stride;
   }
 
+  template <Placement Where>
   SHAPEJIT_DEVICE void finish_box(Part& box, I outers, bool is_x) const {
     const Region& region = box.region;
     const Place<I> corner{
         planes.group, planes.outer, planes.inner, {box.begin[0], box.begin[1], box.begin[2]}};
+    const PlaneAxis& first = Where == transposed ? geometry.inner : geometry.outer;
+    const int channels = upright().region.size[4];
 
     box.offset = is_x ? corner.x_offset(geometry) : corner.y_offset(geometry);
-    box.stride[0] = is_x ? geometry.outer.x_stride : geometry.outer.y_stride;
+    box.stride[0] = is_x ? first.x_stride : first.y_stride;
     box.stride[4] = 1;
-    box.size[0] = region.size[0] == outer_lanes ? outer_lanes
-                                                : lesser<I>(region.size[0], outers - planes.outer);
-    box.size[4] = geometry.inner.count % region.size[4] == 0
-                      ? region.size[4]
-                      : lesser<I>(region.size[4], I(geometry.inner.count) - planes.inner);
+    box.size[Where == transposed ? 4 : 0] =
+        Where == transposed || region.size[0] == outer_lanes
+            ? outer_lanes
+            : lesser<I>(region.size[0], outers - planes.outer);
+    box.size[Where == transposed ? 0 : 4] =
+        geometry.inner.count % channels == 0
+            ? channels
+            : lesser<I>(channels, I(geometry.inner.count) - planes.inner);
     box.length = box.size[4] * (region.run_axis < 4 ? box.size[3] : 1) *
                  (region.run_axis < 3 ? box.size[2] : 1) * (region.run_axis < 2 ? box.size[1] : 1) *
                  (region.run_axis < 1 ? box.size[0] : 1);
@@ -86,31 +98,33 @@ struct StagedBlock {
         source{layout.source},
         destination{layout.destination} {
     I number = blockIdx.x;
-    const int channels = staging.source.size[4];
+    const int channels = upright().region.size[4];
     planes.inner = take(number, divide_up<i64>(geometry.inner.count, channels)) * channels;
     take_axis<2>(number);
     take_axis<1>(number);
     take_axis<0>(number);
-    planes.take_planes(number, geometry, params, staging.source.size[0]);
-    finish_box(source, outer_count(geometry, params), !backward);
-    finish_box(destination, outer_count(geometry, params), backward);
+    planes.take_planes(number, geometry, params, upright().region.size[0]);
+    finish_box<of_source>(source, outer_count(geometry, params), !backward);
+    finish_box<of_destination>(destination, outer_count(geometry, params), backward);
 
     const Part& x_box = backward ? destination : source;
     const Part& y_box = backward ? source : destination;
-    x = start_of<T, Config::x_aligned>(x_box, params.x, staging.x);
-    dx = start_of<T, Config::x_aligned>(x_box, params.dx, staging.dx);
-    y = start_of<T, Config::y_aligned>(y_box, params.y, staging.y);
-    dy = start_of<T, Config::y_aligned>(y_box, params.dy, staging.dy);
-    mark = start_of<M, Config::mark_aligned>(y_box, params.mark, staging.mark);
+    constexpr Placement of_x = backward ? of_destination : of_source;
+    constexpr Placement of_y = backward ? of_source : of_destination;
+    x = start_of<T, of_x, Config::x_aligned>(x_box, params.x, staging.x);
+    dx = start_of<T, of_x, Config::x_aligned>(x_box, params.dx, staging.dx);
+    y = start_of<T, of_y, Config::y_aligned>(y_box, params.y, staging.y);
+    dy = start_of<T, of_y, Config::y_aligned>(y_box, params.dy, staging.dy);
+    mark = start_of<M, of_y, Config::mark_aligned>(y_box, params.mark, staging.mark);
   }
 
   /// Where passes find a tensor's box.
-  template <class E, bool Aligned>
+  template <class E, Placement Where, bool Aligned>
   static SHAPEJIT_DEVICE E* start_of(const Part& box, void* tensor, int buffer) {
-    if constexpr (Config::staged) {
-      return box.template place_in<E, Aligned>(shared_memory() + buffer, tensor);
-    } else {
+    if constexpr (Where == global) {
       return reinterpret_cast<E*>(reinterpret_cast<u64>(tensor) + box.offset * sizeof(E));
+    } else {
+      return box.template place_in<E, Aligned>(shared_memory() + buffer, tensor);
     }
   }
 
@@ -121,7 +135,7 @@ struct StagedBlock {
       return ((done >> axis & 1) != 0 ? staging.destination : staging.source).size[axis + 1];
     };
     pitch[4] = 1;
-    pitch[3] = staging.source.size[4] / inner_lanes;
+    pitch[3] = upright().region.size[4] / inner_lanes;
     pitch[2] = pitch[3] * (size(2) | 1);
     pitch[1] = pitch[2] * size(1);
     pitch[0] = pitch[1] * size(0);
@@ -155,16 +169,16 @@ struct StagedBlock {
 
   /// `carried` gives the pitches of carries, which hold a whole vector of lanes per entry. They
   /// apply unless `InTensor`.
-  template <int Axes, bool InTensor>
-  static SHAPEJIT_DEVICE void address(TileView<Offset>& side, const Part& box, const int* carried,
-                                      int outer, int inner) {
+  template <int Axes, bool InTensor, Placement Where>
+  static SHAPEJIT_DEVICE void address(TileView<Offset, Where>& side, const Part& box,
+                                      const int* carried, int outer, int inner) {
     const auto pitch = [&](int axis) -> Offset {
       if (!InTensor) return carried[axis];
-      return Config::staged ? box.region.pitch[axis] : box.stride[axis];
+      return Where == global ? box.stride[axis] : box.region.pitch[axis];
     };
     side.corner = outer * pitch(0) * (InTensor ? outer_lanes : 1) + side.first[0] * pitch(1) +
                   side.first[1] * pitch(2) + side.first[2] * pitch(3) +
-                  inner * (InTensor ? inner_lanes : 1);
+                  inner * (InTensor ? inner_lanes * pitch(Where == transposed ? 0 : 4) : 1);
     side.step[0] = pitch(1) * axis_tiling<Config, Axes, 0>.pitch;
     side.step[1] = pitch(2) * axis_tiling<Config, Axes, 1>.pitch;
     side.step[2] = pitch(3) * axis_tiling<Config, Axes, 2>.pitch;
@@ -180,8 +194,8 @@ struct StagedBlock {
     int carried_out[5];
     if constexpr (!first) carry_pitches(Done, carried_in);
     if constexpr (!last) carry_pitches(Done | Axes, carried_out);
-    const int vectors = staging.source.size[4] / inner_lanes;
-    const int outers = staging.source.size[0] / outer_lanes;
+    const int vectors = upright().region.size[4] / inner_lanes;
+    const int outers = upright().region.size[0] / outer_lanes;
     const int tiles =
         items_along<0, Axes, Done>() * items_along<1, Axes, Done>() * items_along<2, Axes, Done>();
 
@@ -218,7 +232,7 @@ struct StagedBlock {
   }
 
   SHAPEJIT_DEVICE bool holds(int outer, int vector) const {
-    return outer * outer_lanes < source.size[0] && vector * inner_lanes < source.size[4];
+    return outer * outer_lanes < upright().size[0] && vector * inner_lanes < upright().size[4];
   }
 
   /// Each box of a plane has the same number of its slots.
@@ -256,24 +270,30 @@ struct StagedBlock {
     }
   }
 
+  template <Placement Where, bool Aligned, class E>
+  static SHAPEJIT_DEVICE void fetch(const Part& box, void* tensor, E* buffer) {
+    if constexpr (Where != global && !Aligned && Config::starts_aligned) {
+      box.template copy_whole_chunks<Config::threads>(static_cast<const E*>(tensor), buffer);
+    } else if constexpr (Where != global) {
+      box.template copy<Config::threads, Aligned, true>(tensor, buffer);
+    }
+  }
+
   SHAPEJIT_DEVICE void copy_in() const {
-    constexpr int threads = Config::threads;
     constexpr const Options& options = Config::options;
     if constexpr (!backward) {
-      source.template copy<threads, Config::x_aligned, true>(params.x, x);
+      fetch<of_source, Config::x_aligned>(source, params.x, x);
     } else {
-      source.template copy<threads, Config::y_aligned, true>(params.dy, dy);
-      if constexpr (reads_y(options.rule)) {
-        source.template copy<threads, Config::y_aligned, true>(params.y, y);
-      }
+      fetch<of_source, Config::y_aligned>(source, params.dy, dy);
+      if constexpr (reads_y(options.rule)) fetch<of_source, Config::y_aligned>(source, params.y, y);
       if constexpr (reads_mark(options.rule)) {
-        source.template copy<threads, Config::mark_aligned, true>(params.mark, mark);
+        fetch<of_source, Config::mark_aligned>(source, params.mark, mark);
       }
       if constexpr (needs_x(options)) {
-        destination.template copy<threads, Config::x_aligned, true>(params.x, x);
+        fetch<of_destination, Config::x_aligned>(destination, params.x, x);
       }
       if constexpr (options.accumulate) {
-        destination.template copy<threads, Config::x_aligned, true>(params.dx, dx);
+        fetch<of_destination, Config::x_aligned>(destination, params.dx, dx);
       }
     }
     wait_for_copies();
@@ -299,11 +319,11 @@ struct StagedBlock {
     for (int next = threadIdx.x;; next += Config::threads) {
       int outer = next;
       Place<I> output = planes;
-      output.inner += take(outer, destination.size[4]);
+      output.inner += take(outer, upright().size[4]);
       output.at[2] = destination.begin[2] + take(outer, destination.size[3]);
       output.at[1] = destination.begin[1] + take(outer, destination.size[2]);
       output.at[0] = destination.begin[0] + take(outer, destination.size[1]);
-      if (outer >= destination.size[0]) return;
+      if (outer >= upright().size[0]) return;
       output.outer += outer;
       pool::recompute_exactly<Config, window_levels<Config>>(params, geometry, output);
     }
@@ -331,7 +351,8 @@ __global__ void __launch_bounds__(Config::threads) staged(const __grid_constant_
   const Geometry& geometry = geometry_of<Config>(params);
   const Staging& staging = staging_of<Config>(params);
   const Block block(params, geometry, staging);
-  if constexpr (Config::staged) {
+  constexpr bool copies_out = Config::destination_placement != Placement::global;
+  if constexpr (Config::source_placement != Placement::global || (copies_out && Config::backward)) {
     block.copy_in();
     __syncthreads();
   }
@@ -343,10 +364,10 @@ __global__ void __launch_bounds__(Config::threads) staged(const __grid_constant_
   }
   if constexpr (Block::Tile::may_need_exact_path) {
     if (__syncthreads_or(inexact)) return block.recompute_exactly();
-  } else if constexpr (Config::staged) {
+  } else if constexpr (copies_out) {
     __syncthreads();
   }
-  if constexpr (Config::staged) block.copy_out();
+  if constexpr (copies_out) block.copy_out();
 }
 
 }  // namespace shapejit::device::pool

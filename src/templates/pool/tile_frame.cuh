@@ -27,11 +27,11 @@ inline constexpr int window_levels =
     tap_weight<Config, 0> * Config::tiling[0].kernel <= 64 ? 1 : most_cascade_levels;
 
 /// A tile's sources or its destinations, indexed from the tile's corner.
-template <class Offset>
+template <class Offset, Placement Where>
 struct TileView {
   Offset corner;
   Offset step[3];
-  Offset lane_step;  ///< Used when lanes are planes and not neighbours in memory.
+  Offset lane_step;  ///< Used when lanes are not neighbours in memory.
   int first[3];      ///< The corner, counted from the first position that exists.
   int size[3];       ///< The positions that exist.
   int origin[3];     ///< The corner in the whole tensor.
@@ -61,12 +61,14 @@ struct TileFrame {
   T* dx;
   void* carry_in;   ///< The sources, in any separated pass but the first.
   void* carry_out;  ///< The destinations, in any but the last.
-  TileView<Offset> source;
-  TileView<Offset> destination;
+  TileView<Offset, Config::source_placement> source;
+  TileView<Offset, Config::destination_placement> destination;
   Place<I> planes;
 
   static constexpr Along way = Config::plane_lanes ? Along::outer : Along::inner;
   using Fusion = pool::Fusion<Config, lanes, way>;
+  static constexpr bool scatters =
+      Config::plane_lanes || Config::destination_placement == Placement::transposed;
 
   /// Whether a destination's own place is among the tile's sources, where the two have one shape.
   static constexpr bool holds_own_place =
@@ -114,7 +116,7 @@ struct TileFrame {
   }
 
   /// The element of the whole tensor at an index of `side`.
-  SHAPEJIT_DEVICE Place<I> place(const TileView<Offset>& side, int depth, int height,
+  SHAPEJIT_DEVICE Place<I> place(const auto& side, int depth, int height,
                                  int width) const {
     return {
         planes.group,
@@ -124,14 +126,47 @@ struct TileFrame {
          side.origin[2] + width * width_tiling.pitch}};
   }
 
-  /// What an average divides the output at an index of `side` by. Code that is left out here and
-  /// not just folded away later is a good part of the compile time.
-  SHAPEJIT_DEVICE Counts<I> counts(const Geometry& geometry, const TileView<Offset>& side,
-                                   int depth, int height, int width) const {
-    if constexpr (Config::options.count == Count::fixed) {
+  static constexpr bool is_adaptive =
+      Config::tiling[0].per * Config::tiling[1].per * Config::tiling[2].per > 1;
+
+  template <int Index>
+  static SHAPEJIT_DEVICE I taps_along(const auto& side, int index) {
+    constexpr AxisTiling along = Config::tiling[Index];
+    return along.taps((Axes >> Index & 1) != 0 ? index : side.origin[Index] % along.per);
+  }
+
+  /// What an average divides the output at an index of `side` by; for adaptive windows, their size.
+  /// Code that is left out here and not just folded away later is a good part of the compile time.
+  SHAPEJIT_DEVICE Counts<I> counts(const Geometry& geometry, const auto& side, int depth,
+                                   int height, int width) const {
+    if constexpr (is_adaptive) {
+      return {taps_along<0>(side, depth), taps_along<1>(side, height), taps_along<2>(side, width)};
+    } else if constexpr (Config::options.count == Count::fixed) {
       return {};
     } else {
       return counts_of<I>({geometry, Config::options, place(side, depth, height, width)});
+    }
+  }
+
+  /// Tiles number the taps of all windows as those of the largest. This gives the number in a window
+  /// of `size` or, with `ToLargest`, goes the other way. No tap stays no tap.
+  template <bool ToLargest>
+  static SHAPEJIT_DEVICE I renumber(I tap, const Counts<I>& size) {
+    constexpr int height = Config::tiling[1].kernel;
+    constexpr int width = Config::tiling[2].kernel;
+    if constexpr (ToLargest) {
+      // A window has the largest size or one less.
+      const auto over = [](I value, I divisor, int most) {
+        return divisor == most ? quotient(value, most) : quotient(value, greater(most - 1, 1));
+      };
+      if (tap < 0) return tap;
+      const I row = over(tap, size.axes[2], width);
+      const I slice = Config::tiling[0].kernel > 1 ? over(row, size.axes[1], height) : 0;
+      return tap + row * (width - size.axes[2]) + slice * (height - size.axes[1]) * width;
+    } else {
+      const I row = quotient(greater<I>(tap, 0), width);
+      const I slice = Config::tiling[0].kernel > 1 ? quotient(row, height) : 0;
+      return tap - row * (width - size.axes[2]) - slice * (height - size.axes[1]) * size.axes[2];
     }
   }
 
@@ -155,16 +190,16 @@ struct TileFrame {
       if (!has_destination(depth, height, width)) continue;
       visit(in_lane(place(destination, depth, height, width), lane),
             destination.at(Offset{}, depth, height, width) +
-                lane * (Config::plane_lanes ? destination.lane_step : 1));
+                lane * (scatters ? destination.lane_step : 1));
     }
   }
 
   /// Reads a tensor that the kernel does not write.
-  template <class E>
-  static SHAPEJIT_DEVICE Vector<E, lanes> read(const TileView<Offset>& side, const E* from) {
-    if constexpr (Config::plane_lanes) {
+  template <class E, Placement Where>
+  static SHAPEJIT_DEVICE Vector<E, lanes> read(const TileView<Offset, Where>& side, const E* from) {
+    if constexpr (Config::plane_lanes || Where == Placement::transposed) {
       return Vector<E, lanes>::of([&](int lane) { return from[lane * side.lane_step]; });
-    } else if constexpr (Config::staged) {
+    } else if constexpr (Where == Placement::shared) {
       return load<lanes>(from);
     } else {
       return load_constant<lanes>(from);
@@ -174,14 +209,14 @@ struct TileFrame {
   /// The lanes of one destination, for a Sink.
   template <class E>
   struct Destination {
-    TileView<Offset> side;
+    decltype(destination) side;
     E* first;
 
     SHAPEJIT_DEVICE Vector<E, lanes> read() const {
-      return Config::plane_lanes ? TileFrame::read(side, first) : load<lanes>(first);
+      return scatters ? TileFrame::read(side, first) : load<lanes>(first);
     }
     SHAPEJIT_DEVICE void write(const Vector<E, lanes>& vector) const {
-      if constexpr (Config::plane_lanes) {
+      if constexpr (scatters) {
 #pragma unroll
         for (int lane = 0; lane < lanes; ++lane) first[lane * side.lane_step] = vector.raw(lane);
       } else {

@@ -10,7 +10,7 @@ namespace shapejit::device {
 template <bool Largest, bool KeepNan>
 struct Order {
   static constexpr bool keep_nan = KeepNan;
-  using OfNumbers = Order<Largest, false>;
+  using Reversed = Order<!Largest, false>;
 
   /// The value that beats no other.
   template <class V>
@@ -99,10 +99,10 @@ struct ArgExtreme {
   SHAPEJIT_DEVICE V finish(State state) const { return state.value; }
 };
 
-/// ArgExtreme in half the instructions, also of HalfPairs, whose positions share a word too.
-/// Positions are below 2^16, and `merge` takes its states in order. The value is always right. The
-/// position is right unless the value is NaN or the worst.
-template <class V, class O>
+/// ArgExtreme in fewer instructions, also of HalfPairs, whose positions share a word too. Positions
+/// are below 2^16, and `merge` takes its states in order. A state with no value has some position
+/// all the same. So does a NaN, unless `FindsNan` spends an instruction more.
+template <class V, class O, bool FindsNan>
 struct FastArgExtreme {
   using Value = V;
   using Positions = Unsigned<sizeof(V)>;
@@ -120,11 +120,10 @@ struct FastArgExtreme {
   }
   SHAPEJIT_DEVICE State merge(State earlier, State later) const {
     const V best = O::best(earlier.value, later.value);
-    if constexpr (is_half_pair<V>) {
-      const u32 stays = equal_halves(best, earlier.value);
-      return {best, (earlier.positions & stays) | (later.positions & ~stays)};
+    if constexpr (FindsNan && O::keep_nan) {
+      return {best, choose(O::Reversed::best(earlier.value, later.value), later.value, earlier, later)};
     } else {
-      return {best, best == earlier.value ? earlier.positions : later.positions};
+      return {best, choose(best, earlier.value, earlier, later)};
     }
   }
   SHAPEJIT_DEVICE V finish(State state) const { return Extreme<V, O>{}.finish(state.value); }
@@ -132,12 +131,14 @@ struct FastArgExtreme {
   SHAPEJIT_DEVICE u32 position(State state, int half = 0) const {
     return state.positions >> 16 * half & 0xffff;
   }
-  SHAPEJIT_DEVICE bool needs_exact_path(State state) const {
-    const V worst = O::template worst<V>();
+
+  /// The positions of `same` where two values are equal, and else those of `other`.
+  static SHAPEJIT_DEVICE Positions choose(V left, V right, State same, State other) {
     if constexpr (is_half_pair<V>) {
-      return equal_halves(O::OfNumbers::best(state.value, worst), worst) != 0;
+      const u32 equal = equal_halves(left, right);
+      return (same.positions & equal) | (other.positions & ~equal);
     } else {
-      return !O::beats(state.value, worst);
+      return left == right ? same.positions : other.positions;
     }
   }
 };

@@ -1,141 +1,99 @@
 #pragma once
 
-// A softmax over segments, or its gradient, in one read. A thread holds `run` entries of a vector
-// of columns in registers, and a word whose bits say where segments end, so a tile's segments are
-// totalled with one barrier. A segment that is cut into several tiles only leaves its total, and a
-// second kernel reads its entries again. For the gradient, `x` is the softmax's result.
+// A softmax over segments, or its gradient, in one read. Each thread keeps `run` entries of a
+// vector of columns in registers, and its neighbours the entries between. For their totals the
+// entries go to shared memory, where a thread walks a run of neighbouring ones. A segment that is
+// cut into several tiles only leaves its total, and a second kernel reads its entries again. For
+// the gradient, `x` is the softmax's result.
 
 #include "segment/softmax_cuts.cuh"
 
 namespace shapejit::device {
 
-/// The runs of a block's threads.
+/// The totals of a tile's segments, in shared memory. Every thread calls what is not const.
 template <class Config>
-class SoftmaxRuns {
+class SegmentTotals {
   using Row = typename SoftmaxTile<Config>::Row;
-  static constexpr int run = Config::run;
-  static constexpr int lanes = Config::lanes;
-  /// Rows that fill no sector are moved by neighbouring threads, and pass through shared memory.
-  static constexpr bool exchanges =
-      !Config::ordered && lanes * Config::vector * sizeof(typename Config::Value) < 32;
+  static constexpr u32 run = Config::run;
+  static constexpr u32 groups = Config::groups;
+  static constexpr u32 first_bit = 1U << 31;
 
  public:
-  struct Shared {
-    u32 ends[Config::threads / lanes + 1];
-    Row heads[2][Config::threads];  ///< Up to a run's first end,
-    Row tails[2][Config::threads];  ///< and after its last.
-    Row rows[exchanges ? (Config::threads + lanes) * run : 1];
-  };
-
-  SHAPEJIT_DEVICE explicit SoftmaxRuns(Shared& shared) : shared_(shared) {}
-
-  /// The entry of the tile that this thread loads and stores at a step.
-  [[nodiscard]] SHAPEJIT_DEVICE i32 moved(int step) const {
-    return exchanges && Columns<Config>::in_group() ? step * Config::groups + group_
-                                                    : group_ * run + step;
-  }
-
-  /// Between those and the entries of its run. The run is odd, which spreads the banks.
-  template <bool ToRuns>
-  SHAPEJIT_DEVICE void exchange([[maybe_unused]] Row (&values)[run]) const {
-    if constexpr (exchanges) {
-      const auto cell = [&](bool in_run, int step) -> Row& {
-        return shared_
-            .rows[(in_run ? group_ * run + step : moved(step)) * lanes + threadIdx.x % lanes];
-      };
-      __syncthreads();
-#pragma unroll
-      for (int step = 0; step < run; ++step) cell(!ToRuns, step) = values[step];
-      __syncthreads();
-#pragma unroll
-      for (int step = 0; step < run; ++step) values[step] = cell(ToRuns, step);
-    }
-  }
-
-  /// Past the tile's entries, each place is a segment to itself. Returns whether any thread
-  /// `votes`.
+  /// Returns whether any thread `votes`.
   SHAPEJIT_DEVICE bool mark_ends(const Csr& csr, const Tile& tile, const auto& votes) {
-    if (threadIdx.x % lanes == 0) {
-      shared_.ends[group_] =
-          ~0U << clamp(tile.entries - 1 - group_ * run, 0, run) & ((1U << run) - 1);
+    if (threadIdx.x < groups) {
+      ends_[threadIdx.x] = 0;
+      first_runs_[threadIdx.x] = threadIdx.x;
     }
     __syncthreads();
 #pragma unroll 1
-    for (i32 index = threadIdx.x; index < tile.segments; index += Config::threads) {
-      const u32 last = end_of(csr, tile.first_segment + index) - 1 - tile.first;
-      if (last < static_cast<u32>(tile.entries))
-        atomicOr(&shared_.ends[last / run], 1U << last % run);
+    for (i32 index = threadIdx.x; index <= tile.last; index += Config::threads) {
+      const i32 segment = tile.first_segment + index;
+      const i32 begin = greater(offset_at(csr, segment) - tile.first, 0);
+      const i32 end = lesser(end_of(csr, segment) - tile.first, tile.entries);
+      if (begin >= end) continue;
+      const u32 last = end - 1;
+      atomicOr(&ends_[last / run], first_bit >> last % run);
+      if (begin / run < last / run) first_runs_[last / run] = begin / run;
     }
-    const bool voted = __syncthreads_or(votes());
-    ends_ = shared_.ends[group_];
-    return voted;
+    return __syncthreads_or(votes());
   }
 
-  /// Replaces each value by the total of its segment's in this tile. Calls take turns by `turn`.
+  /// `value(step)` is that of entry `step * groups + group`. Leaves a segment's total at its end,
+  /// and at the end of each earlier run that it is in.
   template <Reducer R>
-  SHAPEJIT_DEVICE void total(Row (&values)[run], int turn) const {
+  SHAPEJIT_DEVICE void reduce(const auto& value) {
+    const u32 group = Columns<Config>::group();
+    const bool takes_part = Columns<Config>::in_group();
     const Row empty = Row::of([](int) { return R{}.empty(); });
     const auto merge = [](const Row& left, const Row& right) {
       return Row::of([&](int at) { return R{}.merge(left[at], right[at]); });
     };
 #pragma unroll
-    for (int step = 1; step < run; ++step) {
-      if (!has(ends_, step - 1)) values[step] = merge(values[step - 1], values[step]);
+    for (u32 step = 0; step < run; ++step) {
+      if (takes_part) cell(step * groups + group) = value(step);
     }
-    shared_.tails[turn][threadIdx.x] = has(ends_, run - 1) ? empty : values[run - 1];
-#pragma unroll
-    for (int step = run - 2; step >= 0; --step) {
-      if (!has(ends_, step)) values[step] = values[step + 1];
-    }
-    shared_.heads[turn][threadIdx.x] = values[0];
     __syncthreads();
-
-    const u32 lane = threadIdx.x % lanes;
-    Row before = empty;
-    Row after = empty;
-#pragma unroll 1
-    for (i32 other = group_ - 1; other >= 0; --other) {
-      before = merge(shared_.tails[turn][other * lanes + lane], before);
-      if (shared_.ends[other] != 0) break;
-    }
-#pragma unroll 1
-    for (i32 other = group_ + 1; !has(ends_, run - 1); ++other) {
-      after = merge(after, shared_.heads[turn][other * lanes + lane]);
-      if (shared_.ends[other] != 0) break;
-    }
-    const u32 head = ends_ ^ (ends_ - 1);
-    const u32 tail = ~0U << (32 - __clz(static_cast<i32>(ends_)));
+    const u32 ends = takes_part ? ends_[group] : 0;
+    if (takes_part) {
+      Row total = empty;
 #pragma unroll
-    for (int step = 0; step < run; ++step) {
-      if (has(head, step)) values[step] = merge(before, values[step]);
-      if (has(tail, step)) values[step] = merge(values[step], after);
+      for (u32 step = 0; step < run; ++step) {
+        const bool is_end = (ends & first_bit >> step) != 0;
+        total = merge(total, cell(group * run + step));
+        if (is_end || step == run - 1) cell(group * run + step) = total;
+        if (is_end) total = empty;
+      }
     }
+    __syncthreads();
+    if (ends != 0 && first_runs_[group] < group) {
+      const u32 first = first_runs_[group];
+      Row& own = cell(group * run + __clz(static_cast<i32>(ends)));
+      Row total = own;
+#pragma unroll 4
+      for (u32 other = first; other < group; ++other) total = merge(total, cell(other * run + run - 1));
+      own = total;
+#pragma unroll 4
+      for (u32 other = first; other < group; ++other) cell(other * run + run - 1) = total;
+    }
+    __syncthreads();
   }
 
-  /// An index that is not a constant would put the values in local memory.
-  static SHAPEJIT_DEVICE Row at(const Row (&values)[run], int wanted) {
-    Row value = values[0];
-#pragma unroll
-    for (int step = 1; step < run; ++step)
-      value =
-          Row::of([&](int at) { return has(1U << wanted, step) ? values[step][at] : value[at]; });
-    return value;
+  [[nodiscard]] SHAPEJIT_DEVICE Row of(u32 entry) {
+    const u32 ends = ends_[entry / run] | first_bit >> (run - 1);
+    return cell(entry + __clz(static_cast<i32>(ends << entry % run)));
   }
 
  private:
-  static SHAPEJIT_DEVICE bool has(u32 bits, int step) { return (bits & 1U << step) != 0; }
+  /// The run is odd, which spreads the banks.
+  SHAPEJIT_DEVICE Row& cell(u32 entry) {
+    return cells_[entry * Config::lanes + threadIdx.x % Config::lanes];
+  }
 
-  Shared& shared_;
-  i32 group_ = Columns<Config>::group();
-  u32 ends_ = 0;
+  Row cells_[groups * run * Config::lanes];
+  u32 ends_[groups];        ///< For each run, from the highest bit down.
+  u32 first_runs_[groups];  ///< Where the segment begins that is the first to end in each.
 };
-
-template <class Row, int Run, class Value>
-SHAPEJIT_DEVICE void fill(Row (&rows)[Run], const Value& value) {
-#pragma unroll
-  for (int step = 0; step < Run; ++step)
-    rows[step] = Row::of([&](int at) { return value(step, at); });
-}
 
 template <class Config>
 SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& tile, i32 number) {
@@ -143,13 +101,14 @@ SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& til
   using Own = SoftmaxTile<Config>;
   using Row = typename Own::Row;
   constexpr int run = Config::run;
-  __shared__ typename SoftmaxRuns<Config>::Shared shared;
+  __shared__ SegmentTotals<Config> totals;
   __shared__ GroupScan<Config> scan;
   const Columns<Config> columns(params);
-  SoftmaxRuns<Config> runs(shared);
   const Own part{params, columns, tile};
+  const i32 group = lesser(columns.group(), Config::groups - 1);
+  const auto place_of = [&](int step) { return step * Config::groups + group; };
   const auto entry_of = [&](int step) {
-    return entry_at<Config>(params, tile.first + lesser(runs.moved(step), tile.entries - 1));
+    return entry_at<Config>(params, tile.first + lesser(place_of(step), tile.entries - 1));
   };
 
   Fragment<typename Config::Value, Config> x[run];
@@ -160,7 +119,7 @@ SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& til
     if constexpr (Config::backward) dy[step] = part.load(params.dy, entry_of(step));
   }
   // Sums of the exponentials of smaller scores stay far from both ends of the range as they are.
-  const bool needs_maxima = runs.mark_ends(params.forward, tile, [&] {
+  const bool needs_maxima = totals.mark_ends(params.forward, tile, [&] {
     Real largest = 0;
 #pragma unroll
     for (int index = 0; index < run * Config::vector && !Config::backward; ++index) {
@@ -170,55 +129,57 @@ SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& til
     return largest > 32;
   });
 
-  const u32 last = tile.entries - 1;
+  // The first group stores the piece that ends a segment, and the second the one that stays open.
+  const bool is_open = columns.group() == 1;
+  const u32 piece_entry = is_open ? tile.entries - 1 : 0;
   Row terms[run];
-  Row sums[run];
-  Row scales[2] = {};  // Of the first segment and the last.
-  fill(terms, [&](int step, int at) {
-    return Config::backward ? x[step][at] * dy[step][at] : x[step][at];
-  });
-  runs.template exchange<true>(terms);
-  if (!Config::backward && needs_maxima) {
-    fill(sums, [&](int step, int at) { return terms[step][at]; });
-    runs.template total<Extreme<Real, Order<true, true>>>(sums, 0);
-    scales[0] = sums[0];
-    scales[1] = runs.at(sums, last % run);
-    fill(terms, [&](int step, int at) { return Own::term(terms[step][at], sums[step][at]); });
-  } else if (!Config::backward) {
-    fill(terms, [&](int step, int at) { return quick_exp(terms[step][at]); });
+  Row scale{};
+  const auto fill = [&](const auto& term) {
+#pragma unroll
+    for (int step = 0; step < run; ++step) terms[step] = term(step);
+  };
+  if constexpr (Config::backward) {
+    fill([&](int step) { return Row::of([&](int at) { return x[step][at] * dy[step][at]; }); });
+  } else if (needs_maxima) {
+    totals.template reduce<Extreme<Real, Order<true, true>>>(
+        [&](int step) { return Row::of([&](int at) { return x[step][at]; }); });
+    scale = totals.of(piece_entry);
+    fill([&](int step) {
+      const Row largest = totals.of(place_of(step));
+      return Row::of([&](int at) { return Own::term(x[step][at], largest[at]); });
+    });
+    __syncthreads();
+  } else {
+    fill([&](int step) { return Row::of([&](int at) { return quick_exp(x[step][at]); }); });
   }
-  fill(sums, [&](int step, int at) { return terms[step][at]; });
-  runs.template total<Sum<Real>>(sums, 1);
+  totals.template reduce<Sum<Real>>([&](int step) { return terms[step]; });
 
   const Join<Config, Own> join(params.tiling, part, params.tiling.items);
-  const auto store_piece = [&](bool is_open, const Row& sum) {
-    const auto totals = Own::Totals::of([&](int at) -> typename Own::Total {
+  if (columns.group() < 2 && (is_open ? part.open : part.ended).segment >= 0) {
+    const Row sum = totals.of(piece_entry);
+    typename Own::Totals piece;
+#pragma unroll
+    for (int at = 0; at < Config::vector; ++at) {
       if constexpr (Config::backward) {
-        return sum[at];
+        piece.columns[at] = sum[at];
       } else {
-        return {scales[is_open][at], sum[at]};
+        piece.columns[at] = {scale[at], sum[at]};
       }
-    });
-    join.store_piece(number, is_open, bit_cast<Accumulator<Config>>(totals));
-  };
-  if (part.ended.segment >= 0 && columns.group() == 0) store_piece(false, sums[0]);
-  if (part.open.segment >= 0 && static_cast<u32>(columns.group()) == last / run) {
-    store_piece(true, runs.at(sums, last % run));
+    }
+    join.store_piece(number, is_open, bit_cast<Accumulator<Config>>(piece));
   }
 
-  if constexpr (!Config::backward) {
-    fill(sums, [&](int step, int at) { return Own::share(terms[step][at], sums[step][at]); });
-  }
-  runs.template exchange<false>(sums);
   const u32 skipped = part.begin() - tile.first;
-  const u32 whole = part.end() - part.begin();
+  const u32 whole = columns.in_group() ? part.end() - part.begin() : 0;
 #pragma unroll
   for (int step = 0; step < run; ++step) {
-    const i32 entry = entry_of(step);
-    if (runs.moved(step) - skipped >= whole) continue;
-    part.store(entry, [&](int at) {
-      return Config::backward ? x[step][at] * (dy[step][at] - sums[step][at]) : sums[step][at];
+    const Row sum = totals.of(place_of(step));
+    const i32 entry = Config::ordered ? entry_of(step) : tile.first + place_of(step);
+    const auto result = Row::of([&](int at) {
+      return Config::backward ? x[step][at] * (dy[step][at] - sum[at])
+                              : Own::share(terms[step][at], sum[at]);
     });
+    if (place_of(step) - skipped < whole) part.store(entry, [&](int at) { return result[at]; });
   }
   join.arrive(scan, number, part.ended, part.open);
 }

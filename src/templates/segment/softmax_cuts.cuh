@@ -26,21 +26,6 @@ struct SoftmaxConfig : Constants {
   static constexpr int accumulator_alignment = sizeof(Real);
 };
 
-/// A value for each of a thread's columns.
-template <class T, int N>
-struct PerColumn {
-  T values[N];
-
-  SHAPEJIT_DEVICE T operator[](int column) const { return values[column]; }
-
-  static SHAPEJIT_DEVICE PerColumn of(const auto& value) {
-    PerColumn result;
-#pragma unroll
-    for (int column = 0; column < N; ++column) result.values[column] = value(column);
-    return result;
-  }
-};
-
 /// A thread's columns of one tile, and the segments there that other tiles share.
 template <class Config>
 struct SoftmaxTile {
@@ -48,8 +33,10 @@ struct SoftmaxTile {
   using Real = typename Config::Real;
   /// Of a segment: its sum of exponentials relative to some value, or its sum of y times dy.
   using Total = typename Accumulator<Config>::R::State;
-  using Totals = PerColumn<Total, Config::vector>;
-  using Row = PerColumn<Real, Config::vector>;
+  struct Totals {
+    Total columns[Config::vector];
+  };
+  using Row = Vector<Real, Config::vector>;
 
   const GatherParams& params;
   const Columns<Config>& columns;
@@ -100,13 +87,13 @@ struct SoftmaxTile {
     return x == largest ? Real(x != lowest<Real>()) : quick_exp(x - largest);
   }
   static SHAPEJIT_DEVICE Real share(Real term, Real sum) {
-    return sum == 0 ? 0 : divide(term, sum, reciprocal(sum));
+    return term == sum ? Real(sum != 0) : term * reciprocal(sum);
   }
 };
 
 template <class Config>
 SHAPEJIT_DEVICE void finish_piece(const SoftmaxTile<Config>& part, const Spanning& span) {
-  constexpr int batch = 4;
+  constexpr int batch = Config::backward ? 4 : 8;
   const GatherParams& params = part.params;
   if (span.segment < 0 || !part.columns.has(0)) return;
   const auto totals = *part.totals_of(span);
@@ -128,9 +115,9 @@ SHAPEJIT_DEVICE void finish_piece(const SoftmaxTile<Config>& part, const Spannin
       if (first + next * Config::groups >= end) break;
       part.store(entries[next], [&](int at) {
         if constexpr (Config::backward) {
-          return x[next][at] * (dy[next][at] - totals[at]);
+          return x[next][at] * (dy[next][at] - totals.columns[at]);
         } else {
-          return part.share(part.term(x[next][at], totals[at].largest), totals[at].sum);
+          return part.share(part.term(x[next][at], totals.columns[at].largest), totals.columns[at].sum);
         }
       });
     }
