@@ -126,7 +126,7 @@ def training_step(model: torch.nn.Module, x: torch.Tensor) -> Call:
 def both_models(name: str, memory_format: torch.memory_format) -> list[torch.nn.Module]:
     import torchvision
 
-    options = {} if name.startswith("resnet") else {"init_weights": False}
+    options = {"init_weights": False} if name in ("googlenet", "inception_v3") else {}
     with torch.device("cuda"):
         model = torchvision.models.get_model(name, **options).to(memory_format=memory_format)
     return [model, sj.convert(copy.deepcopy(model))]

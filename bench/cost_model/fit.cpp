@@ -105,14 +105,13 @@ pool::WeightTable fit(const std::vector<Contest>& contests, pool::WeightTable we
   };
   double best = loss(weights);
   for (const double step : {1.6, 1.6, 1.6, 1.3, 1.3, 1.3, 1.1, 1.1, 1.1, 1.03, 1.03}) {
-    for (std::size_t row = 0; row < (getenv("SHARED") ? 1 : weights.size()); ++row) {
+    for (std::size_t row = 0; row < weights.size(); ++row) {
       for (std::size_t column = 0; column < Row().size(); ++column) {
         for (const double factor : {step, 1 / step}) {
           pool::WeightTable tried = weights;
           auto values = std::bit_cast<Row>(tried[row]);
           values[column] *= factor;
           tried[row] = std::bit_cast<pool::Weights>(values);
-          if (getenv("SHARED")) tried.fill(tried[row]);
           if (const double now = loss(tried); now < best - 1e-5) {
             best = now;
             weights = tried;
@@ -138,9 +137,7 @@ int main(int count, char** arguments) try {
   if (count != 2) throw std::runtime_error("usage: fit_costs TIMINGS.jsonl");
   const std::vector<Contest> contests = read_contests(arguments[1]);
   print(contests, pool::fitted_weights);
-  auto start = pool::fitted_weights;
-  if (getenv("SHARED")) start.fill({0.073, 0.025, 0.28, 1, 900, 3, 0.15, 0.08, 2, 3e-4, 1500});
-  print(contests, fit(contests, start));
+  print(contests, fit(contests, pool::fitted_weights));
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 2;

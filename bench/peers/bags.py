@@ -41,7 +41,9 @@ def _bind_fbgemm(is_mean: bool, experimental: bool, inputs: Inputs) -> Launch:
     mode = PoolingMode.MEAN if is_mean else PoolingMode.SUM
     module = fbgemm_tables([inputs.x], experimental, pooling_mode=mode)
     weights = None if inputs.weights is None else inputs.weights.float()
-    return torch.no_grad()(lambda: (module(inputs.indices, inputs.offsets, weights),))
+    launch = torch.no_grad()(lambda: (module(inputs.indices, inputs.offsets, weights),))
+    launch()  # A module's first call waits for the GPU, which a graph could not hold.
+    return launch
 
 
 def _bind_cuembed(function: Any, is_mean: bool, length: int, inputs: Inputs) -> Launch:

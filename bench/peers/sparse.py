@@ -132,7 +132,7 @@ class Pooling(Ragged):
         self.places, offsets, sites = built = rulebook.build(rulebook.inputs.x)
         rulebook.check(built)
         shape = rulebook.sizes["sites"], case.problem["channels"]
-        x = normal(shape, rulebook.dtype, sites.device)
+        x = normal(shape, rulebook.dtype, sites.device).abs_()  # spconv's maxima start from 0.
         reduce = case.problem.get("reduce", "max").replace("avg", "mean")
         super().__init__(case, reduce, Inputs(x, offsets=offsets, indices=sites))
 

@@ -76,6 +76,7 @@ struct PoolArguments {
   Workspace workspace{};   ///< Optional. Large windows are faster with it.
   Dims shape{};            ///< The shape of `x` in a dynamic problem; empty for the maxima.
   std::array<const void*, PoolOperand::most> operands{};  ///< In the problem's order.
+  void* pooled = nullptr;  ///< Optional: the results before `after`, for the backward pass.
 };
 
 /// `dy` has the strides of `y`, and `dx` those of `x`. An average reads only `dy`. A maximum
@@ -91,6 +92,7 @@ struct PoolBackwardArguments {
   Dims shape{};           ///< The shape of `x` in a dynamic problem; empty for the maxima.
   std::array<const void*, PoolOperand::most> operands{};
   std::array<void*, PoolOperand::most> doperands{};  ///< Null for each that is not wanted.
+  const void* pooled = nullptr;  ///< Optional: as the forward pass wrote it.
 };
 
 /// The maximum of each window. The fields up to `dynamic` and from `before` on are common to the

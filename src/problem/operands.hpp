@@ -33,6 +33,7 @@ struct Operand {
   Dims shape{};
   Dims strides{};         ///< In elements, of any sign; empty for row-major.
   bool optional = false;  ///< It may be null, as may any tensor with no elements.
+  bool kept = false;  ///< An optional output that only saves a backward pass some work.
   /// Bytes in a private form, aligned to 16: a workspace, or what one launch hands to another.
   bool opaque = false;
   /// The rows are a capacity: the caller need only have those that a count on the device names.
@@ -137,7 +138,7 @@ struct Size {
 /// The sizes and operands of one problem. Their number and order do not depend on a launch.
 struct OperandTable {
   static constexpr std::size_t most_sizes = 8;
-  static constexpr std::size_t most_argument_bytes = 256;
+  static constexpr std::size_t most_argument_bytes = 272;
 
   std::string_view op;
   std::vector<Size> sizes;

@@ -113,10 +113,17 @@ class FusedStage {
   }
 
  private:
-  void check_backward(const detail::LoadedPlan& plan, const PoolArguments& forward) const {
+  void check_backward(const detail::LoadedPlan& plan, PoolArguments forward) const {
     PoolBackwardArguments backward{
         forward.x,         forward.y,     forward.argmax,  dy_.data(), gradients_[the_x].data(),
         forward.workspace, forward.shape, forward.operands};
+    const StridedTensor pooled = place(output, Tensor::none, pooled_dtype());
+    const GuardedBuffer scratch(trial_.pooling.workspace_bytes(Pass::forward), 16);
+    if (trial_.seed % 3 == 0) {
+      backward.pooled = forward.pooled = pooled.data();
+      forward.workspace = scratch.workspace();
+      detail::launch(*core_of(shared_engine()).load(trial_.pooling.problem(Pass::forward), Strategy::general()), &forward, nullptr);
+    }
     const std::size_t unwanted = trial_.seed % 11;
     for (std::size_t variable = 0; variable <= the_x; ++variable) {
       gradients_[variable].poison();
@@ -130,6 +137,10 @@ class FusedStage {
       ASSERT_TRUE(gradients_[variable].holds(expected_.gradients[variable]))
           << "\n  of variable " << variable;
     }
+  }
+
+  [[nodiscard]] DType pooled_dtype() const {
+    return pooling_.op == PoolOp::avg && pooling_.dtype != DType::f64 ? DType::f32 : pooling_.dtype;
   }
 
   [[nodiscard]] Dims shape_of(std::size_t variable) const {

@@ -121,7 +121,7 @@ std::vector<Key> random_keys(Random& random, i64 count, int bits, u64 distinct =
 
 TEST(RadixSort, SortsEveryLengthAroundATile) {
   Random random(4);
-  for (const i32 count : {0, 1, 33, 4095, 4096, 4097, on_gpu() ? 2'500'000 : 45'000}) {
+  for (const i32 count : {0, 1, 33, 2047, 2048, 2049, on_gpu() ? 2'500'000 : 524'289}) {
     check_sort(random_keys<u32>(random, count, 13), 13, count, true);
   }
 }

@@ -25,7 +25,7 @@ from ._convert import FUNCTIONS
 from ._dense_calls import HALVES
 from ._dense_ops import Pooling, pool
 from ._elementwise import value_of
-from ._fused_ops import NAMES, fused_pool
+from ._fused_ops import NAMES, fused_pool, reads_pooled
 
 _LONG_REDUCTION = 128
 """Inductor reduces planes of so many elements near the roof, with whatever comes before them."""
@@ -146,7 +146,9 @@ def _replace(chain: Chain) -> None:
         op, arguments = pool.op, [x, *pooling]
         if len(chain.nodes) > 1:
             operands += [None] * (len(NAMES) - len(operands))
-            op, arguments = fused_pool.op, [x, *operands, *pooling, *chain.texts, ",".join(pers)]
+            texts = *chain.texts, ",".join(pers)
+            keeps = value_of(last).requires_grad and reads_pooled(pooling.op, *texts)
+            op, arguments = fused_pool.op, [x, *operands, *pooling, *texts, keeps]
         _stand_in(tracer.create_proxy("call_function", op, tuple(arguments), {}), chain.nodes)
 
 

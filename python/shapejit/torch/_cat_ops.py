@@ -102,8 +102,8 @@ def _gradient(ctx: Any, needs: Any, dy: Tensor, *_: Any) -> Tensors:
         if has_no_marks or not (reads_part or needs[source]):
             continue
         if pooling is not None:
-            argmax = None if pooling.argmax == "none" else marks[:, channels]
-            dx = pool_backward(pooling, dx, None, None, argmax)
+            argmax = None if pooling.argmax == "none" else pooling.packed(marks[:, channels])
+            dx = pool_backward(pooling, pooling.packed(dx), None, None, argmax)
         found[source] = dx if found[source] is None else found[source] + dx
     return tuple(of_tensors)
 

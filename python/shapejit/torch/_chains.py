@@ -237,7 +237,7 @@ def _compares(node: Node) -> bool:
 def chain_around(pool: Node, pooling: Pooling) -> Chain:
     """The largest that fits, which may be the pool alone."""
     afters = _afters(pool)
-    # A gradient through `after` pools again, which only a large result repays.
+    # A gradient through `after` reads the pool's results as well, which only a large result repays.
     if value_of(pool).requires_grad and not _keeps_shape(pool, pooling):
         afters.reverse()
     befores = [_before(pool, after) for after in afters]

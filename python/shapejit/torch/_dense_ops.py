@@ -78,6 +78,12 @@ class Pooling(NamedTuple):
         order.insert(len(shape) if self.layout == "channels_last" else 1, 1)
         return torch.empty_permuted(shape, order, dtype=dtype, device=like.device)
 
+    def packed(self, tensor: Tensor) -> Tensor:
+        """A compiler makes this copy faster than a launch would for itself."""
+        if self.layout == "channels_last":
+            return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+        return tensor.contiguous()
+
 
 def fields_of(pooling: Pooling) -> dict[str, Any]:
     """Those of its problem that are not defaults, but for the shape."""

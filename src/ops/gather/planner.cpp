@@ -35,9 +35,11 @@ BlockConfig with_columns(const Algorithm* algorithm, const KernelRole& role, con
   // With many narrow pieces in a lane, a gradient or an argmax took up to a third longer.
   const bool crowded =
       vector_bytes < 16 && role.value_bytes() == 2 && (role.gradient() || role.writes_marks());
-  const std::int64_t most_pieces =
-      std::clamp<std::int64_t>(knobs.lane_bytes / (crowded ? 2 : 1) / vector_bytes, 1,
-                               std::min(role.most_elements() / config.vector, 8L));
+  // Each access should move most of a sector in one piece, and each store several.
+  const std::int64_t least_lanes = (algorithm == &spread ? 1024 : 256) / knobs.lane_bytes / vector_bytes;
+  const std::int64_t most_pieces = std::clamp<std::int64_t>(
+      std::min(knobs.lane_bytes / (crowded ? 2 : 1) / vector_bytes, vectors / std::max(least_lanes, 1L)), 1,
+      std::min(role.most_elements() / config.vector, 8L));
   config.lanes = ceil_div(vectors, most_pieces);
   config.pieces = ceil_div(vectors, config.lanes);
   if (config.lanes > 96) config.lanes = ceil_div(config.lanes, ceil_div(config.lanes, 32));
@@ -57,7 +59,8 @@ BlockConfig rows_config(const KernelRole& role, const Knobs& knobs) {
   config.run = std::min(knobs.run, knobs.run * config.lanes / 8);
   // A segment that is cut costs a fence and an atomic, so long ones are cut less often. With
   // twice the run, a gather that hits the L2 took 129 us for 141 (f32).
-  if (role.reduction.typical_length >= config.groups * config.run && config.lanes >= 16) {
+  const bool is_long = role.reduction.typical_length >= config.groups * config.run;
+  if ((is_long && config.lanes >= 16) || (role.reduction.gather && config.groups <= 4)) {
     config.run = std::min<std::int64_t>(2 * config.run, 128);
   }
   config.run = std::max(config.run, ceil_div(128, config.groups));

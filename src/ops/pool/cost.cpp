@@ -21,6 +21,7 @@ const WeightTable fitted_weights = {{
     {0.0687, 0.0355, 0.287, 0.437, 1590, 2.83, 0.00433, 0.037, 5.47, 0.00357, 2280},  // narrow_tile
     {0.0654, 0.0283, 0.395, 0.94, 1440, 4.45, 0.191, 0.0456, 0.252, 0.00773, 347},  // direct_passes
     {0.0508, 0.0564, 0.268, 0.94, 1410, 2.98, 0.539, 0.0822, 1.92, 0.0017, 141},    // staged_passes
+    {0.0727, 0.0404, 0.251, 0.767, 1790, 4.24, 0.328, 0.00541, 2.29, 0.000315, 924},   // line
 }};
 
 /// A soft maximum of what each resource would take alone, plus the cost of starting and draining.

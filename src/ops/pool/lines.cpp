@@ -130,7 +130,7 @@ std::vector<LinePass> passes_of(const Job& job, const LineKnobs& knobs) {
 ResourceEstimate estimate_of(const Job& job, const std::vector<LinePass>& passes,
                              std::int64_t threads) {
   const double merge = job.options.reducer == ReducerKind::norm ? 24 : job.has_marks() ? 8 : 1;
-  ResourceEstimate sum{.regime = Regime::staged,
+  ResourceEstimate sum{.regime = Regime::line,
                        .threads = real(threads),
                        .round_trips = 0,
                        .traffic = 0,

@@ -1,6 +1,7 @@
 #include "ops/pool/operands.hpp"
 
 #include "ops/pool/program.hpp"
+#include "ops/pool/workspace.hpp"
 #include "support/dtype.hpp"
 
 #include <numeric>
@@ -75,6 +76,11 @@ OperandTable table_of(const Description& problem) {
     if (uses.x) add("x", arguments.x, Role::input, problem.dtype, true);
     if (uses.y || !problem.backward) add("y", arguments.y, result, problem.dtype, false);
     if (uses.argmax) add("argmax", arguments.argmax, result, marks, false);
+    if (uses.pooled) {
+      Operand& pooled = *add("pooled", arguments.pooled, result, pooled_dtype(problem), false);
+      pooled.optional = true;
+      pooled.kept = !problem.backward;
+    }
     if constexpr (std::is_same_v<Arguments, PoolBackwardArguments>) {
       add("dy", arguments.dy, Role::input, problem.dtype, false);
       add("dx", arguments.dx, problem.accumulate ? Role::update : Role::output, problem.dtype,

@@ -1,5 +1,7 @@
 #include "ops/pool/planner.hpp"
 
+#include "ops/pool/staging.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -41,8 +43,10 @@ std::vector<Candidate> candidates_of(const Job& job) {
   std::vector<Candidate> candidates;
   if (job.has_negative_stride() || job.lacks_marks()) return candidates;
   candidates.reserve(256);
-  add_tile_candidates(job, candidates);
+  // Between two layouts, a tile would move single elements on one side.
+  if (!is_mixed(job)) add_tile_candidates(job, candidates);
   add_staged_candidates(job, candidates);
+  if (is_mixed(job) && candidates.empty()) add_tile_candidates(job, candidates);
   // Loops over taps never beat a small tile of a few.
   if (!candidates.empty() && tap_count(job.geometry) < 16 && !is_adaptive(job.geometry)) return candidates;
   add_line_candidates(job, candidates);

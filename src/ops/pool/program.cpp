@@ -52,6 +52,7 @@ class Launcher {
     aligned &= bind(params.y, arguments.y);
     aligned &= bind_operands(params, arguments.operands);
     if (uses_.argmax) aligned &= bind(params.mark, arguments.argmax);
+    if (uses_.pooled) aligned &= bind_pooled(params, arguments.pooled);
     if (arguments.workspace.data != nullptr) bind_workspace(params, arguments.workspace);
     main_.launch(params, aligned, queue);
   }
@@ -69,6 +70,9 @@ class Launcher {
     if (arguments.workspace.data != nullptr) bind_workspace(params, arguments.workspace);
     if (marking_ && arguments.workspace.data == nullptr) {
       aligned = false;  // A norm may go without marks.
+    } else if (uses_.pooled && arguments.pooled != nullptr && !finds_marks_) {
+      aligned &= bind_pooled(params, arguments.pooled);
+      params.y = params.fusion.pooled;
     } else if (marking_) {
       if (finds_marks_) params.mark = at(arguments.workspace, workspace_.first_mark);
       params.fusion.pooled = at(arguments.workspace, workspace_.first_pooled);
@@ -93,6 +97,11 @@ class Launcher {
   bool bind(void*& slot, const void* pointer) const {
     slot = const_cast<void*>(pointer);
     return is_aligned(pointer, job_.alignment);
+  }
+
+  static bool bind_pooled(Params& params, const void* pooled) {
+    params.fusion.pooled = const_cast<void*>(pooled);
+    return is_aligned(pooled, 16);
   }
 
   static void* at(const Workspace& workspace, std::int64_t offset) {
@@ -200,13 +209,15 @@ std::size_t workspace_bytes(const Description& problem) {
 
 Uses uses_of(const Description& problem) {
   const bool has_argmax = problem.argmax != Argmax::none;
-  if (!problem.backward) return {.x = true, .y = false, .argmax = has_argmax};
+  const bool pooled = problem.fused() && Expressions(problem).options.needs_pooled;
+  if (!problem.backward) return {.x = true, .y = false, .argmax = has_argmax, .pooled = pooled};
   const Job job = main_job(problem, Arrangement(problem));
   const GradientRule rule = job.options.rule;
   const bool argmax = has_argmax && rule == GradientRule::by_tap;
   return {.x = problem.fused() || (rule != GradientRule::average && !argmax),
           .y = reads_y(rule) && problem.after.empty(),
           .argmax = argmax,
+          .pooled = pooled,
           .workspace = problem.fused() ||
                        (job.has_marks() && !argmax && rule != GradientRule::norm_by_state)};
 }

@@ -24,6 +24,7 @@ struct Uses {
   bool x;
   bool y;
   bool argmax;
+  bool pooled = false;
   bool workspace = false;  ///< Whether it cannot do without, if it asks for one.
 };
 

@@ -73,7 +73,11 @@ PassEstimate pass_estimate(const Job& job, const BoxRule& rule, const Staging& s
     return real(transposed ? vector : 1) *
            bank_conflicts(sizes, steps, (transposed ? 1 : vector) * job.element_bytes());
   };
-  const TileCost cost = tile_cost(job, tiling, rule.lanes, paired ? 2 : 1, first, last);
+  const bool scatters = rule.separate && job.backward && job.options.rule == GradientRule::by_tap &&
+                        std::ranges::any_of(tiling, &AxisTiling::is_long) &&
+                        !(last && (rule.direct || needs_x(job.options)));
+  TileCost cost = tile_cost(job, tiling, rule.lanes, paired ? 2 : 1, first, last, scatters);
+  if (rule.separate) cost.instructions += 30;  // Finding its place among the carries.
   return {real(std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies())),
           cost, cost.loads * turns(true, first) + cost.stores * turns(false, last)};
 }
@@ -237,7 +241,7 @@ void add_staged_candidates(const Job& job, std::vector<Candidate>& candidates) {
     if (is_identity(g.axes[axis])) return AxisChoices(job, axis, {1});
     if (axis == 0) return AxisChoices(job, axis, {4, 8});
     return g.axes[axis].kernel > 7 ? AxisChoices(job, axis, {10, 21})
-                                   : AxisChoices(job, axis, {5, 11});
+                                   : AxisChoices(job, axis, {5, 11, 21});
   };
   // A narrow pixel is staged whole. Of a wide one, a box takes a sector or two straight from
   // memory.

@@ -67,8 +67,9 @@ double tensor_count(const Job& job, bool x_side) {
 }
 
 TileCost tile_cost(const Job& job, const Tiling& tiling, std::int64_t lanes, double pieces,
-                   bool first, bool last) {
-  const Unrolled size = unrolled(job, tiling);
+                   bool first, bool last, bool scatters) {
+  Unrolled size = unrolled(job, tiling);
+  if (scatters) size.merges = 3 * size.sources;
   Prices price =
       job.backward ? backward_prices(job, real(lanes)) : forward_prices(job, real(lanes));
   double held = 0;

@@ -56,7 +56,7 @@ struct TileCost {
 
 /// `pieces` is the number of accesses that a vector of lanes takes.
 TileCost tile_cost(const Job& job, const Tiling& tiling, std::int64_t lanes, double pieces,
-                   bool first, bool last);
+                   bool first, bool last, bool scatters = false);
 
 /// The tensors that the job moves on one side.
 double tensor_count(const Job& job, bool x_side);

@@ -14,6 +14,10 @@ std::optional<Description> largest_sum(const Description& problem, const Job& jo
   return sum_of_pieces(problem, shape_of_pieces(problem, per, problem.shape[0], slots));
 }
 
+DType pooled_dtype(const Description& problem) {
+  return problem.reduction == Reduction::average ? real_dtype(problem) : problem.dtype;
+}
+
 WorkspaceLayout workspace_layout(const Description& problem, const Arrangement& arrangement) {
   if (problem.shape[0] == 0) return {};
   const Job job = main_job(problem, arrangement);
@@ -33,9 +37,7 @@ WorkspaceLayout workspace_layout(const Description& problem, const Arrangement& 
         reach_of(output_shape(problem, problem.shape), output_strides(problem, problem.shape));
     layout.first_mark = reserve(reach, marking->options.mark_bytes);
     if (job.expressions && job.expressions->options.needs_pooled) {
-      const bool averages = job.expressions->options.averages;
-      layout.first_pooled =
-          reserve(reach, bytes_of(averages ? real_dtype(problem) : problem.dtype));
+      layout.first_pooled = reserve(reach, bytes_of(pooled_dtype(problem)));
     }
     make_room(*marking);
   }

@@ -16,6 +16,9 @@ struct WorkspaceLayout {
   std::int64_t bytes = 0;
 };
 
+/// Of the pool's results before `after`.
+DType pooled_dtype(const Description& problem);
+
 WorkspaceLayout workspace_layout(const Description& problem, const Arrangement& arrangement);
 
 /// The pool that adds up an operand's gradient in the largest launch; empty if none does.

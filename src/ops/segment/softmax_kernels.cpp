@@ -36,8 +36,8 @@ struct Runs {
 
   [[nodiscard]] bool fits(const Pass& pass) const {
     const std::int64_t width = pass.problem.width;
-    return run % 2 == 1 && vector != 3 && width % vector == 0 && vector * real_bytes(pass) <= 16 &&
-           threads() * (run + 3) * vector * real_bytes(pass) < 44000 &&
+    return groups % run == 0 && vector != 3 && width % vector == 0 && vector * real_bytes(pass) <= 16 &&
+           threads() * (run + 4) * vector * real_bytes(pass) < 44000 &&
            threads() <= 512 && groups > 1 && items() >= least_items &&
            lanes * vector >= std::min(width, least_slab);
   }
@@ -50,8 +50,8 @@ struct Knobs {
 };
 
 // A tile has a fixed cost, so a thread takes as much as its registers hold.
-constexpr Knobs variations[] = {{16, 144, 128}, {16, 208, 128}, {8, 136, 128}, {16, 112, 256}, {16, 80, 256},
-                                {16, 112, 128}, {8, 184, 128},  {4, 92, 128},  {8, 88, 256}, {4, 60, 256}, {4, 92, 256}, {16, 176, 128}};
+constexpr Knobs variations[] = {{16, 128, 128}, {16, 192, 128}, {16, 256, 128}, {16, 128, 256}, {8, 128, 128}, {16, 64, 256}, {16, 64, 128},{16, 96, 256},
+                                {16, 160, 128}, {16, 256, 64}};
 
 Runs runs_for(const Pass& pass, const Knobs& knobs) {
   const std::int64_t width = pass.problem.width;
@@ -61,21 +61,21 @@ Runs runs_for(const Pass& pass, const Knobs& knobs) {
   const std::int64_t most_lanes = vector == 1 ? 16 : 8;
   const std::int64_t lanes = ceil_div(vectors, ceil_div(vectors, most_lanes));
   const std::int64_t run =
-      std::min<std::int64_t>(knobs.run_bytes / (vector * real_bytes(pass)), 31) | 1;
+      std::min({knobs.run_bytes / (vector * real_bytes(pass)), knobs.threads / lanes, 32L});
   const std::int64_t words = vector * real_bytes(pass) / 4;
   const std::int64_t held = pass.backward ? 2 * ceil_div(vector * bytes_of(pass.problem.dtype), 4) : words;
   const std::int64_t registers = 28 + 2 * words + run * (held + (is_ordered(pass) ? 1 : 0));
   const std::int64_t blocks = 65536 / (round_up(registers, 8) * knobs.threads);
-  return {vector, lanes, knobs.threads / lanes, run, std::clamp<std::int64_t>(blocks, 1, 16)};
+  return {vector, lanes, knobs.threads / lanes / run * run, run, std::clamp<std::int64_t>(blocks, 1, 16)};
 }
 
 Runs runs_of(const Pass& pass, const Strategy& strategy) {
   if (strategy == Strategy::general()) {
-    return {.vector = 1, .lanes = least_slab, .groups = 16, .run = 9, .blocks = 2};
+    return {.vector = 1, .lanes = least_slab, .groups = 16, .run = 8, .blocks = 2};
   }
   if (strategy.algorithm != "runs") strategy.refuse("there is no such algorithm");
   const Runs runs{strategy.get("vector", 1, 4), strategy.get("lanes", 1, 32),
-                  strategy.get("groups", 1, 512), strategy.get("run", 1, 31),
+                  strategy.get("groups", 1, 512), strategy.get("run", 1, 32),
                   strategy.get("blocks", 1, 16)};
   if (!runs.fits(pass)) strategy.refuse("its vectors, blocks or tiles are of the wrong size");
   return runs;

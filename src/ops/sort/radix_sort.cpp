@@ -18,6 +18,11 @@ constexpr std::int64_t most_counting_blocks = 528;
 
 std::int64_t items_for(DType key) { return key == DType::u64 ? 12 : 16; }
 
+/// The most for any count up to the capacity.
+std::int64_t most_sort_tiles(std::int64_t capacity, std::int64_t tile_size) {
+  return ceil_div(std::max(capacity, 2 * std::min<std::int64_t>(capacity, device::few_keys)), tile_size);
+}
+
 }  // namespace
 
 RadixSort::RadixSort(Program& program, DType key)
@@ -36,13 +41,13 @@ RadixSort::RadixSort(Program& program, DType key)
 }
 
 std::size_t RadixSort::workspace_bytes(std::int64_t capacity, DType key) {
-  const auto tiles = static_cast<std::size_t>(ceil_div(capacity, sort_threads * items_for(key)));
+  const auto tiles = static_cast<std::size_t>(most_sort_tiles(capacity, sort_threads * items_for(key)));
   const std::size_t passes = 8 * size_of(key) / device::radix_bits;
   return passes * (sizeof(device::RadixTotals) + tiles * device::radix_size * sizeof(device::u32));
 }
 
 SortBuffer RadixSort::launch(const Queue& queue, const SortArguments& arguments) const {
-  const std::int64_t tiles = ceil_div(arguments.count.capacity, tile_size_);
+  const std::int64_t tiles = most_sort_tiles(arguments.count.capacity, tile_size_);
   if (tiles == 0) return arguments.data;
 
   // Digits of even width: narrower ones give longer runs to write.

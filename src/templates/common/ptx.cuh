@@ -220,13 +220,19 @@ SHAPEJIT_DEVICE f32 quick_root(f32 value) {
 SHAPEJIT_DEVICE f64 quick_root(f64 value) { return sqrt(value); }
 
 /// The exponential. In f32 its error is near 2^-23 times the larger of 2 and the value's magnitude.
+/// It gives 0 for results below 2^-126, unless they `MayBeTiny`.
+template <bool MayBeTiny = true>
 SHAPEJIT_DEVICE f32 quick_exp(f32 value) {
 #if SHAPEJIT_SM
-  return __expf(value);
+  if constexpr (MayBeTiny) return __expf(value);
+  value *= 1.44269504F;
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
 #else
   return expf(value);
 #endif
 }
+template <bool = true>
 SHAPEJIT_DEVICE f64 quick_exp(f64 value) { return exp(value); }
 
 SHAPEJIT_DEVICE f64 reciprocal(f64 value) { return 1 / value; }
@@ -290,12 +296,13 @@ SHAPEJIT_DEVICE void wait_for_copies() {
 #endif
 }
 
-/// The same address, which the compiler then keeps in registers instead of folding its parts into
+/// The same global address, which the compiler then keeps in registers instead of folding its parts into
 /// every address that is derived from it.
 template <class T>
 SHAPEJIT_DEVICE T* opaque(T* address) {
 #if SHAPEJIT_SM
   asm("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
 #endif
   return address;
 }

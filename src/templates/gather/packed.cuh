@@ -33,7 +33,7 @@ class LaneTable {
   const T* first_;
 };
 
-/// Gives up on a maximum that is NaN or -inf.
+/// Gives up on a maximum that is NaN or -inf. A lone half is paired with a 0.
 template <class Config>
 class PackedMax {
   using Value = typename Config::Value;
@@ -46,7 +46,7 @@ class PackedMax {
  public:
   static constexpr bool applies = Config::term == Term::row &&
                                   Config::forward == ReducerKind::extreme && Config::largest &&
-                                  !Config::initial && (!paired || Config::vector > 1);
+                                  !Config::initial;
 
   using Slot = Fragment<Value, Config>;
 
@@ -97,7 +97,7 @@ class PackedMax {
     }
     columns.template store_row<Value>(params.out, segment, columns.out_stride(), [&](int element) {
       if constexpr (paired) {
-        return Value{static_cast<u16>(states_[element / 2].value.bits >> 16 * (element % 2))};
+        return Value{static_cast<u16>(states_[element / Piece::per_word].value.bits >> 16 * (element % Piece::per_word))};
       } else {
         return states_[element].value;
       }

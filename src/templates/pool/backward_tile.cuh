@@ -164,6 +164,57 @@ struct BackwardTile {
     }
   }
 
+  /// Only a separated pass whose destinations are in shared memory can.
+  template <int Axes, bool Last>
+  static constexpr bool scatters =
+      rule == GradientRule::by_tap && Axes != all_axes && Config::tiling[Axes / 2 % 3].is_long() &&
+      (!Last || (Config::destination_placement != Placement::global && !needs_x(Config::options) &&
+                 !Config::options.accumulate && !Fused<Config>));
+
+  /// Along a line the winner only moves forward, so each destination gets the sum of one run of
+  /// sources. Each source stores its run's sum so far in shared memory, and the last store stays.
+  template <int Weight, bool Last, class Frame>
+  static SHAPEJIT_DEVICE void scatter(const Frame& frame, const OutputGradients* gradients) {
+    constexpr int axis = Frame::axes / 2;
+    constexpr AxisTiling along = Config::tiling[axis];
+    const auto& side = frame.destination;
+    const int room = lesser(quotient_up(side.size[axis] - side.first[axis], along.pitch), along.count);
+    const auto step = side.step[axis];
+    Carry* const carries = Last ? nullptr : side.at(static_cast<Carry*>(frame.carry_out), 0, 0, 0);
+#pragma unroll
+    for (int to = 0; to < along.count; ++to) {
+      if (to >= along.full && to >= room) continue;
+      if constexpr (Last) {
+        frame.destination_in(frame.dx + to * step, 0, 0, 0).write({});
+      } else {
+        carries[to * step] = nothing();
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < lanes; ++i) {
+      int previous = -1;
+      C sum = 0;
+#pragma unroll
+      for (int index = 0; index < along.span; ++index) {
+        const OutputGradient& sent = gradients[index].lane[i];
+        u32 winner = sent.tap;
+        const u32 rest = take(winner, Weight);
+        const int to = along.start(index) - along.shift + winner;
+        if (winner >= along.kernel || !within(to, room)) continue;
+        sum = (to == previous ? sum : 0) + sent.weight;
+        previous = to;
+        if constexpr (Last) {
+          side.at(frame.dx, 0, 0, 0)[to * step + i * (Frame::scatters ? side.lane_step : 1)] = convert<T>(sum);
+        } else if constexpr (lanes == 1) {
+          carries[to * step] = {sum, rest};
+        } else {
+          carries[to * step].sum[i] = sum;
+          carries[to * step].tap[i] = rest;
+        }
+      }
+    }
+  }
+
   /// Takes what an input `received` through the expressions.
   template <class Frame>
   static SHAPEJIT_DEVICE void put(const Frame& frame, const auto& fusion, int depth, int height,
@@ -192,9 +243,6 @@ struct BackwardTile {
     constexpr AxisTiling h = Frame::height_tiling;
     constexpr AxisTiling w = Frame::width_tiling;
     constexpr int weight = Last ? 1 : tap_weight<Config, Frame::axes / 2>;
-    constexpr int count = d.count * h.count * w.count;
-
-    const auto& side = frame.destination;
     const InputOf<Config, lanes, Frame::way> fusion(frame.params, geometry, frame.planes);
 
     OutputGradients gradients[d.span * h.span * w.span];
@@ -208,6 +256,24 @@ struct BackwardTile {
         gradients[index] = read_carry(frame, depth, height, index % w.span);
       }
     }
+
+    if constexpr (scatters<Frame::axes, Last>) {
+      scatter<weight, Last>(frame, gradients);
+    } else {
+      collect<weight, Last>(frame, fusion, geometry, gradients, sums);
+    }
+    return false;
+  }
+
+  /// Each destination tries every source whose window holds it.
+  template <int Weight, bool Last, class Frame>
+  static SHAPEJIT_DEVICE void collect(const Frame& frame, const auto& fusion, const Geometry& geometry,
+                                      const OutputGradients* gradients, auto sums) {
+    constexpr AxisTiling d = Frame::depth_tiling;
+    constexpr AxisTiling h = Frame::height_tiling;
+    constexpr AxisTiling w = Frame::width_tiling;
+    constexpr int count = d.count * h.count * w.count;
+    const auto& side = frame.destination;
 
     Vector<T, lanes> x[count]{};
     decltype(fusion.decode(fusion.template load<lanes>(I{}))) taps[count]{};
@@ -233,7 +299,7 @@ struct BackwardTile {
     for (Carry& carry : carries) carry = nothing();
 #pragma unroll
     for (int index = 0; index < d.span * h.span * w.span; ++index) {
-      send<d, h, w, weight, Last>(carries, taps, gradients[index], index / (h.span * w.span),
+      send<d, h, w, Weight, Last>(carries, taps, gradients[index], index / (h.span * w.span),
                                   index / w.span % h.span, index % w.span);
     }
     if constexpr (Last && divides_by_y(rule) && !Fused<Config>) {
@@ -245,7 +311,7 @@ struct BackwardTile {
                                                                Config::options};
         frame.for_each_destination(
             [&](const Place<I>& input, auto offset) { exact.put(input, frame.dx + offset); });
-        return false;
+        return;
       }
     }
 
@@ -272,7 +338,6 @@ struct BackwardTile {
         *side.at(static_cast<Carry*>(frame.carry_out), depth, height, width) = carry;
       }
     }
-    return false;
   }
 };
 

@@ -109,7 +109,7 @@ class Fusion {
     return read<T>(params_.x, output.x_offset(geometry_), true);
   }
 
-  /// Hands `after` of the results `pooled(lane)` to `y`, or keeps them for a backward pass.
+  /// Hands `after` of the results `pooled(lane)` to `y`, and keeps them for a backward pass.
   template <class Where>
   SHAPEJIT_DEVICE void put(const Where& y, bool writes_y, const Place<I>& output,
                            const Vector<T, Lanes>& x, const auto& pooled) const {
@@ -117,8 +117,10 @@ class Fusion {
     if (writes_y) {
       const Outputs outputs = outputs_at(output, x, rounded);
       Store<false>{}.put(y, [&](int lane) { return after(variables(outputs, lane)).value; });
-    } else if constexpr (options.needs_pooled) {
-      write(params_.fusion.pooled, output.y_offset(geometry_), false, rounded);
+    }
+    if constexpr (options.needs_pooled) {
+      void* const kept = params_.fusion.pooled;
+      if (kept != nullptr) write(kept, output.y_offset(geometry_), false, rounded);
     }
   }
 

@@ -41,7 +41,8 @@ struct LineThread {
   }
 
   SHAPEJIT_DEVICE void locate() {
-    I number = blockIdx.x;
+    // The second launch begins with what the first has left in the L2.
+    I number = Config::first ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
     const I length = backward ? along().input : (along().output - 1) * stride + 1;
     start = take(number, quotient_up(length, stretch)) * stretch;
     number = number * Config::lines + line;

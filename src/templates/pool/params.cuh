@@ -142,7 +142,7 @@ struct FusionParams {
   /// Null for one that is not wanted. That of a broadcast operand is left in pieces, as
   /// [batch][slot][channel].
   void* gradients[most_operands];
-  void* pooled;  ///< The pool's results before `after`, laid out as y.
+  void* pooled;  ///< The pool's results before `after`, laid out as y; or null.
   i64 channels;
   i64 before_slots;
   i64 after_slots;
@@ -179,6 +179,8 @@ struct AxisTiling {
   i32 safe_end;
   i32 full;  ///< So do the destinations below this.
 
+  /// Whether a maximum's gradient is cheaper to scatter along this axis alone than to collect.
+  [[nodiscard]] constexpr bool is_long() const { return kernel > 7 && dilation == 1 && per == 1; }
   [[nodiscard]] constexpr i32 start(i32 output) const { return output * stride / per; }
   [[nodiscard]] constexpr i32 taps(i32 output) const {
     return per == 1 ? kernel : ((output + 1) * stride + per - 1) / per - start(output);

@@ -51,7 +51,7 @@ class SegmentTotals {
     };
 #pragma unroll
     for (u32 step = 0; step < run; ++step) {
-      if (takes_part) cell(step * groups + group) = value(step);
+      if (takes_part) cell(step * (groups / run) + group / run, group % run) = value(step);
     }
     __syncthreads();
     const u32 ends = takes_part ? ends_[group] : 0;
@@ -60,43 +60,48 @@ class SegmentTotals {
 #pragma unroll
       for (u32 step = 0; step < run; ++step) {
         const bool is_end = (ends & first_bit >> step) != 0;
-        total = merge(total, cell(group * run + step));
-        if (is_end || step == run - 1) cell(group * run + step) = total;
+        total = merge(total, cell(group, step));
+        if (is_end || step == run - 1) cell(group, step) = total;
         if (is_end) total = empty;
       }
     }
     __syncthreads();
     if (ends != 0 && first_runs_[group] < group) {
       const u32 first = first_runs_[group];
-      Row& own = cell(group * run + __clz(static_cast<i32>(ends)));
+      Row& own = cell(group, __clz(static_cast<i32>(ends)));
       Row total = own;
 #pragma unroll 4
-      for (u32 other = first; other < group; ++other) total = merge(total, cell(other * run + run - 1));
+      for (u32 other = first; other < group; ++other) total = merge(total, cell(other, run - 1));
       own = total;
 #pragma unroll 4
-      for (u32 other = first; other < group; ++other) cell(other * run + run - 1) = total;
+      for (u32 other = first; other < group; ++other) cell(other, run - 1) = total;
     }
     __syncthreads();
   }
 
-  [[nodiscard]] SHAPEJIT_DEVICE Row of(u32 entry) {
-    const u32 ends = ends_[entry / run] | first_bit >> (run - 1);
-    return cell(entry + __clz(static_cast<i32>(ends << entry % run)));
+  /// That of entry `step * groups + group`.
+  [[nodiscard]] SHAPEJIT_DEVICE Row of(u32 step, u32 group) {
+    const u32 own_run = step * (groups / run) + group / run;
+    const u32 later = (ends_[own_run] | first_bit >> (run - 1)) << group % run;
+    return cell(own_run, group % run + __clz(static_cast<i32>(later)));
   }
 
  private:
-  /// The run is odd, which spreads the banks.
-  SHAPEJIT_DEVICE Row& cell(u32 entry) {
-    return cells_[entry * Config::lanes + threadIdx.x % Config::lanes];
+  static_assert(groups % run == 0);
+  static constexpr u32 pitch = run | 1;  ///< It spreads the runs over the banks.
+
+  SHAPEJIT_DEVICE Row& cell(u32 of_run, u32 place) {
+    return cells_[(of_run * pitch + place) * Config::lanes + threadIdx.x % Config::lanes];
   }
 
-  Row cells_[groups * run * Config::lanes];
+  Row cells_[groups * pitch * Config::lanes];
   u32 ends_[groups];        ///< For each run, from the highest bit down.
   u32 first_runs_[groups];  ///< Where the segment begins that is the first to end in each.
 };
 
 template <class Config>
 SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& tile, i32 number) {
+  using Value = typename Config::Value;
   using Real = typename Config::Real;
   using Own = SoftmaxTile<Config>;
   using Row = typename Own::Row;
@@ -106,17 +111,28 @@ SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& til
   const Columns<Config> columns(params);
   const Own part{params, columns, tile};
   const i32 group = lesser(columns.group(), Config::groups - 1);
-  const auto place_of = [&](int step) { return step * Config::groups + group; };
-  const auto entry_of = [&](int step) {
-    return entry_at<Config>(params, tile.first + lesser(place_of(step), tile.entries - 1));
+  // Entries in order lie at constant distances, which then take no registers.
+  const auto first_in = [&](const void* rows) {
+    const u64 first = Config::ordered ? 0 : tile.first + group;
+    return opaque(static_cast<const Value*>(rows) + first * columns.width() + columns.column(0));
+  };
+  const auto distance = [&](int step) {
+    const i32 ahead = step * Config::groups;
+    return u64{columns.width()} *
+           static_cast<u32>(Config::ordered ? entry_at<Config>(params, tile.first + lesser(ahead + group, tile.entries - 1)) : ahead);
   };
 
-  Fragment<typename Config::Value, Config> x[run];
-  Fragment<typename Config::Value, Config> dy[run];
+  const Value* const own_x = first_in(params.x);
+  const Value* const own_dy = Config::backward ? first_in(params.dy) : nullptr;
+  const i32 remaining = columns.has(0) ? tile.entries - group : 0;
+  Vector<Value, Config::vector> x[run]{};
+  Vector<Value, Config::vector> dy[run]{};
 #pragma unroll
   for (int step = 0; step < run; ++step) {
-    x[step] = part.load(params.x, entry_of(step));
-    if constexpr (Config::backward) dy[step] = part.load(params.dy, entry_of(step));
+    const u64 at = distance(step);
+    if (step * Config::groups >= remaining) continue;
+    x[step] = load_constant<Config::vector>(own_x + at);
+    if constexpr (Config::backward) dy[step] = load_constant<Config::vector>(own_dy + at);
   }
   // Sums of the exponentials of smaller scores stay far from both ends of the range as they are.
   const bool needs_maxima = totals.mark_ends(params.forward, tile, [&] {
@@ -131,7 +147,10 @@ SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& til
 
   // The first group stores the piece that ends a segment, and the second the one that stays open.
   const bool is_open = columns.group() == 1;
-  const u32 piece_entry = is_open ? tile.entries - 1 : 0;
+  const auto of_piece = [&] {
+    const u32 entry = is_open ? tile.entries - 1 : 0;
+    return totals.of(entry / Config::groups, entry % Config::groups);
+  };
   Row terms[run];
   Row scale{};
   const auto fill = [&](const auto& term) {
@@ -143,20 +162,20 @@ SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& til
   } else if (needs_maxima) {
     totals.template reduce<Extreme<Real, Order<true, true>>>(
         [&](int step) { return Row::of([&](int at) { return x[step][at]; }); });
-    scale = totals.of(piece_entry);
+    scale = of_piece();
     fill([&](int step) {
-      const Row largest = totals.of(place_of(step));
+      const Row largest = totals.of(step, group);
       return Row::of([&](int at) { return Own::term(x[step][at], largest[at]); });
     });
     __syncthreads();
   } else {
-    fill([&](int step) { return Row::of([&](int at) { return quick_exp(x[step][at]); }); });
+    fill([&](int step) { return Row::of([&](int at) { return quick_exp<false>(x[step][at]); }); });
   }
   totals.template reduce<Sum<Real>>([&](int step) { return terms[step]; });
 
   const Join<Config, Own> join(params.tiling, part, params.tiling.items);
   if (columns.group() < 2 && (is_open ? part.open : part.ended).segment >= 0) {
-    const Row sum = totals.of(piece_entry);
+    const Row sum = of_piece();
     typename Own::Totals piece;
 #pragma unroll
     for (int at = 0; at < Config::vector; ++at) {
@@ -169,17 +188,19 @@ SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& til
     join.store_piece(number, is_open, bit_cast<Accumulator<Config>>(piece));
   }
 
-  const u32 skipped = part.begin() - tile.first;
-  const u32 whole = columns.in_group() ? part.end() - part.begin() : 0;
+  const u32 place = tile.first + group - part.begin();
+  const u32 whole = columns.in_group() && columns.has(0) ? part.end() - part.begin() : 0;
+  Value* const out = const_cast<Value*>(first_in(params.out));
 #pragma unroll
   for (int step = 0; step < run; ++step) {
-    const Row sum = totals.of(place_of(step));
-    const i32 entry = Config::ordered ? entry_of(step) : tile.first + place_of(step);
+    const Row sum = totals.of(step, group);
+    const u64 ahead = distance(step);
     const auto result = Row::of([&](int at) {
       return Config::backward ? x[step][at] * (dy[step][at] - sum[at])
                               : Own::share(terms[step][at], sum[at]);
     });
-    if (place_of(step) - skipped < whole) part.store(entry, [&](int at) { return result[at]; });
+    if (place + step * Config::groups >= whole) continue;
+    Store<Config::accumulate>{}.put(VectorAt<Value, Config::vector>{out + ahead}, [&](int at) { return result[at]; });
   }
   join.arrive(scan, number, part.ended, part.open);
 }

@@ -22,6 +22,9 @@ struct ScanParams {
 inline constexpr int radix_bits = 8;
 inline constexpr int radix_size = 1 << radix_bits;
 
+/// Up to so many keys, a thread takes half its items, and a tile's longest path is shorter.
+inline constexpr u32 few_keys = 1 << 19;
+
 /// The zeroed head of a sort's workspace, for one pass.
 struct alignas(16) RadixTotals {
   u32 digits[radix_size];

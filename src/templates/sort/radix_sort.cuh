@@ -12,15 +12,20 @@ SHAPEJIT_DEVICE u32 radix_digit(Key key, i32 pass, i32 digit_bits) {
   return static_cast<u32>(key >> pass * digit_bits) & ((1U << digit_bits) - 1);
 }
 
+template <class Config>
+SHAPEJIT_DEVICE u32 items_for(u32 count) {
+  return count <= few_keys ? Config::items / 2 : Config::items;
+}
+
 /// A block counts every `gridDim.x`-th tile, and clears those tiles' words of the chain.
 template <class Config>
 __global__ void __launch_bounds__(Config::threads) radix_count(const RadixCountParams params) {
   using Key = typename Config::Key;
-  constexpr u32 tile_size = Config::threads * Config::items;
   __shared__ u32 counts[sizeof(Key) * radix_size];
 
   admit_next_kernel();
   const u32 count = resolve(params.count);
+  const u32 tile_size = Config::threads * items_for<Config>(count);
   const u32 tiles = divide_up(count, tile_size);
   if (blockIdx.x >= tiles) return;
   const u32 bins = params.passes * radix_size;
@@ -29,11 +34,12 @@ __global__ void __launch_bounds__(Config::threads) radix_count(const RadixCountP
 
   for (u32 tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
     const u32 first = tile * tile_size + threadIdx.x;
+    const u32 end = lesser(count, (tile + 1) * tile_size);
     Key keys[Config::items];
 #pragma unroll
     for (u32 item = 0; item < Config::items; ++item) {
       const u32 index = first + item * Config::threads;
-      keys[item] = index < count ? static_cast<const Key*>(params.keys)[index] : 0;
+      keys[item] = index < end ? static_cast<const Key*>(params.keys)[index] : 0;
     }
     for (i32 pass = 0; pass < params.passes; ++pass) {
       if (threadIdx.x < radix_size) {
@@ -41,7 +47,7 @@ __global__ void __launch_bounds__(Config::threads) radix_count(const RadixCountP
       }
 #pragma unroll
       for (u32 item = 0; item < Config::items; ++item) {
-        if (first + item * Config::threads >= count) break;
+        if (first + item * Config::threads >= end) break;
         atomicAdd(&counts[pass * radix_size + radix_digit(keys[item], pass, params.digit_bits)],
                   1U);
       }
@@ -117,12 +123,12 @@ __global__ void __launch_bounds__(Config::threads, Config::resident_blocks)
   using Key = typename Config::Key;
   constexpr u32 items = Config::items;
   constexpr u32 warps = Config::threads / 32;
-  constexpr u32 tile_size = Config::threads * items;
-  static_assert(Config::threads >= radix_size && tile_size < 1 << 16);
+  constexpr u32 room = Config::threads * items;
+  static_assert(Config::threads >= radix_size && room < 1 << 16);
   __shared__ u16 places[warps][radix_size];
   __shared__ u32 destinations[radix_size];
-  __shared__ Key staged_keys[tile_size];
-  __shared__ u32 staged_values[tile_size];
+  __shared__ Key staged_keys[room];
+  __shared__ u32 staged_values[room];
 
   const u32 lane = threadIdx.x % 32;
   u16* const warp_places = places[threadIdx.x / 32];
@@ -130,6 +136,9 @@ __global__ void __launch_bounds__(Config::threads, Config::resident_blocks)
   wait_for_previous_kernel();
   admit_next_kernel();
   const u32 count = resolve(params.count);
+  const u32 used = items_for<Config>(count);
+  const u32 tile_size = Config::threads * used;
+  const auto is_unused = [&](u32 item) { return item == items / 2 && used < items; };
   const u32 tiles = divide_up(count, tile_size);
   if (blockIdx.x >= tiles) return;
   RadixTotals& totals = params.totals[params.pass];
@@ -139,12 +148,12 @@ __global__ void __launch_bounds__(Config::threads, Config::resident_blocks)
   const auto digit_of = [&](Key key) { return radix_digit(key, params.pass, params.digit_bits); };
 
   // Keys of all ones pad the last tile. They rank behind every real key and are never written.
-  const u32 first = tile * tile_size + threadIdx.x / 32 * 32 * items + lane;
+  const u32 first = tile * tile_size + threadIdx.x / 32 * 32 * used + lane;
   Key keys[items];
   u32 values[items];
 #pragma unroll
   for (u32 item = 0; item < items; ++item) {
-    const u32 index = first + 32 * item;
+    const u32 index = item < items / 2 || used == items ? first + 32 * item : count;
     keys[item] = index < count ? static_cast<const Key*>(params.keys)[index] : ~Key{0};
     values[item] = index < count && params.values != nullptr ? params.values[index] : index;
   }
@@ -154,6 +163,7 @@ __global__ void __launch_bounds__(Config::threads, Config::resident_blocks)
   if (warp_has_keys) {
 #pragma unroll
     for (u32 item = 0; item < items; ++item) {
+      if (is_unused(item)) break;
       const u32 digit = digit_of(keys[item]);
       const u32 peers = lanes_with_digit(digit);
       ranks[item] = warp_places[digit] + __popc(peers & ((1U << lane) - 1));
@@ -187,6 +197,7 @@ __global__ void __launch_bounds__(Config::threads, Config::resident_blocks)
   if (warp_has_keys) {
 #pragma unroll
     for (u32 item = 0; item < items; ++item) {
+      if (is_unused(item)) break;
       const u32 place = warp_places[digit_of(keys[item])] + ranks[item];
       staged_keys[place] = keys[item];
       staged_values[place] = values[item];
@@ -202,7 +213,7 @@ __global__ void __launch_bounds__(Config::threads, Config::resident_blocks)
 #pragma unroll
   for (u32 item = 0; item < items; ++item) {
     const u32 place = item * Config::threads + threadIdx.x;
-    if (tile * tile_size + place >= count) break;
+    if (is_unused(item) || tile * tile_size + place >= count) break;
     const Key key = staged_keys[place];
     const u32 destination = destinations[digit_of(key)] + place;
     static_cast<Key*>(params.sorted_keys)[destination] = key;
