@@ -106,7 +106,9 @@ def time_chain(name: str, layout: torch.memory_format, training: bool) -> list[f
         for _ in range(set_count(moved, torch.cuda.get_device_properties().L2_cache_size))
     ]
     # PyTorch's own gradient of a padded average is wrong in channels last.
-    expected = results_of(eager, (x.contiguous().detach().requires_grad_(training), a, b), sets[0][1])
+    expected = results_of(
+        eager, (x.contiguous().detach().requires_grad_(training), a, b), sets[0][1]
+    )
     for ours, theirs in zip(results_of(forms[1], *sets[0]), expected, strict=True):
         if not (ours - theirs).float().norm() <= 0.02 * theirs.float().norm():
             raise AssertionError(f"{name} differs from eager PyTorch")

@@ -92,7 +92,7 @@ struct PoolBackwardArguments {
   Dims shape{};           ///< The shape of `x` in a dynamic problem; empty for the maxima.
   std::array<const void*, PoolOperand::most> operands{};
   std::array<void*, PoolOperand::most> doperands{};  ///< Null for each that is not wanted.
-  const void* pooled = nullptr;  ///< Optional: as the forward pass wrote it.
+  const void* pooled = nullptr;                      ///< Optional: as the forward pass wrote it.
 };
 
 /// The maximum of each window. The fields up to `dynamic` and from `before` on are common to the

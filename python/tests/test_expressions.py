@@ -10,7 +10,7 @@ from torch.testing import assert_close
 import shapejit
 from machine import DEVICE, EFFORT
 from shapejit.torch._dense_ops import Pooling
-from shapejit.torch._fused_ops import NAMES, Fused, fused_pool
+from shapejit.torch._fused_ops import NAMES, Fused, fused_pool, reads_pooled
 
 pytestmark = pytest.mark.usefixtures("kernels")
 
@@ -60,7 +60,9 @@ def test_random_expressions(seed):
     x, operands = halves(*PERS["input"]), [halves(*shape) for shape in PERS.values()]
     layout = draw.choice(["channels_first", "channels_last"])
     pooling = Pooling(op, (3, 3), (1, 1), (1, 1), (1, 1), layout=layout, shape=tuple(x.shape))
-    ours = fused_pool(Fused(*pooling, *texts, ",".join(PERS)), x, *operands)
+    pers = ",".join(PERS)
+    keeps = seed % 2 == 0 and reads_pooled(pooling.op, *texts, pers)
+    ours = fused_pool(Fused(*pooling, *texts, pers, keeps), x, *operands)
 
     spread = [each if each.dim() == 4 else each[..., None, None] for each in operands]
     names = {"x": x} | {name: each.expand_as(x) for name, each in zip(NAMES, spread, strict=True)}
@@ -78,7 +80,7 @@ def test_ties_nan_and_padding_are_those_of_eager_code(dtype):
     x[0, 0, 4, 4], x[1, 1] = torch.nan, -8
     scale = torch.full((4,), 2.0**-6, device=DEVICE)
     pooling = Pooling("max_pool", (3, 3), (2, 2), (1, 1), (1, 1), shape=tuple(x.shape))
-    fused = Fused(*pooling, "max(x * a + 1, 0) - 4", "", "channel")
+    fused = Fused(*pooling, "max(x * a + 1, 0) - 4", "", "channel", False)
     x.requires_grad_()
     ours = fused_pool(fused, x, scale, None, None, None)
     theirs = functional.max_pool2d(((x.float() * 2.0**-6 + 1).relu() - 4).to(dtype), 3, 2, 1)

@@ -24,7 +24,9 @@ Workload::Workload(std::vector<ops::Step> steps, const ops::Sizes& sizes,
     for (const Operand& tensor : arguments.operands()) {
       const bool is_absent = tensor.optional && tensor.role == Operand::Role::input &&
                              !slots_.contains(tensor.name) && !supplied(tensor);
-      if (is_absent || (tensor.kept && step + 1 == steps_.size()) || (!tensor.needs.empty() && !slots_.contains(tensor.needs))) continue;
+      if (is_absent || (tensor.kept && step + 1 == steps_.size()) ||
+          (!tensor.needs.empty() && !slots_.contains(tensor.needs)))
+        continue;
       launch.tensors.push_back(tensor);
       const Storage extent = storage_of(tensor);
       Slot& slot = slots_.try_emplace(tensor.name, Slot{tensor, extent, step}).first->second;

@@ -39,7 +39,8 @@ class Workload {
   static constexpr std::int64_t guard_bytes = 256;
 
   /// An optional input is passed if an earlier step has it, or `supplied` says that the case does.
-  /// Every other operand is, if what it needs is there and it is not kept for a step that never comes.
+  /// Every other operand is, if what it needs is there and it is not kept for a step that never
+  /// comes.
   Workload(std::vector<ops::Step> steps, const ops::Sizes& sizes,
            const std::function<bool(const Operand&)>& supplied);
 

@@ -33,7 +33,7 @@ struct Operand {
   Dims shape{};
   Dims strides{};         ///< In elements, of any sign; empty for row-major.
   bool optional = false;  ///< It may be null, as may any tensor with no elements.
-  bool kept = false;  ///< An optional output that only saves a backward pass some work.
+  bool kept = false;      ///< An optional output that only saves a backward pass some work.
   /// Bytes in a private form, aligned to 16: a workspace, or what one launch hands to another.
   bool opaque = false;
   /// The rows are a capacity: the caller need only have those that a count on the device names.

@@ -122,7 +122,9 @@ class FusedStage {
     if (trial_.seed % 3 == 0) {
       backward.pooled = forward.pooled = pooled.data();
       forward.workspace = scratch.workspace();
-      detail::launch(*core_of(shared_engine()).load(trial_.pooling.problem(Pass::forward), Strategy::general()), &forward, nullptr);
+      detail::launch(*core_of(shared_engine())
+                          .load(trial_.pooling.problem(Pass::forward), Strategy::general()),
+                     &forward, nullptr);
     }
     const std::size_t unwanted = trial_.seed % 11;
     for (std::size_t variable = 0; variable <= the_x; ++variable) {

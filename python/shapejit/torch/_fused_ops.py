@@ -90,7 +90,9 @@ fused_pool = Operator(
     _TENSORS,
     "",
     Fused,
-    lambda fused, x, *_: _run_of(fused, x, ["x"], ["y", "argmax", "pooled" * fused.keeps], "forward"),
+    lambda fused, x, *_: _run_of(
+        fused, x, ["x"], ["y", "argmax", "pooled" * fused.keeps], "forward"
+    ),
     _fake,
     _save,
     _gradient,

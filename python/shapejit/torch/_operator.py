@@ -83,11 +83,11 @@ class Operator:
 
         def options_in(arguments: tuple[Any, ...]) -> Any:
             values = arguments[operand_count:]  # The dispatcher has made lists of the tuples.
-            return options._make(tuple(v) if isinstance(v, list) else v for v in values)
+            return options._make([tuple(v) if isinstance(v, list) else v for v in values])
 
         def filled(made: Tensors, like: Tensor) -> tuple[Tensor, ...]:
             padded = (*made, *[None] * results)[:results]
-            return tuple(absent(like) if each is None else each for each in padded)
+            return tuple([absent(like) if each is None else each for each in padded])
 
         def run_op(*arguments: Any) -> tuple[Tensor, ...]:
             if not _cuda.holds(arguments[0]):
@@ -95,6 +95,15 @@ class Operator:
             plain = tuple(t if t is None else t.as_subclass(Tensor) for t in arguments[:count])
             run = self._run_for(options_in(arguments), plain)
             return filled(run.run(*plain, *arguments[count:operand_count]), plain[0])
+
+        def shortcut(recorded: Any, keys: Any, *arguments: Any) -> Any:
+            """Compiled code needs no second trip through the dispatcher."""
+            tensors = arguments[:count]
+            is_plain = not (torch.is_grad_enabled() or is_watched()) and _cuda.holds(tensors[0])
+            if not (is_plain and framework.form(first_axis, tensors)):
+                return recorded.call_boxed(keys, *arguments)
+            run = self._run_for(options_in(arguments), tensors)
+            return filled(run.run(*arguments[:operand_count]), tensors[0])
 
         def fake_op(*arguments: Any) -> tuple[Tensor, ...]:
             return filled(fake(options_in(arguments), *arguments[:operand_count]), arguments[0])
@@ -134,6 +143,9 @@ class Operator:
         self.op = getattr(torch.ops.shapejit, name).default
         torch.library.register_fake(self.op, fake_op, lib=_library)
         torch.library.register_autograd(self.op, backward, setup_context=record_op, lib=_library)
+        for key in "AutogradCPU", "AutogradCUDA":
+            kernel = functools.partial(shortcut, torch.library.get_kernel(self.op, key))
+            _library.impl(name, kernel, key, with_keyset=True)
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
         function = type(f"shapejit_{name}", (torch.autograd.Function,), methods)
         # Function.apply adds only checks for torch.func, which a plain call has passed.

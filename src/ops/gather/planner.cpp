@@ -36,10 +36,12 @@ BlockConfig with_columns(const Algorithm* algorithm, const KernelRole& role, con
   const bool crowded =
       vector_bytes < 16 && role.value_bytes() == 2 && (role.gradient() || role.writes_marks());
   // Each access should move most of a sector in one piece, and each store several.
-  const std::int64_t least_lanes = (algorithm == &spread ? 1024 : 256) / knobs.lane_bytes / vector_bytes;
-  const std::int64_t most_pieces = std::clamp<std::int64_t>(
-      std::min(knobs.lane_bytes / (crowded ? 2 : 1) / vector_bytes, vectors / std::max(least_lanes, 1L)), 1,
-      std::min(role.most_elements() / config.vector, 8L));
+  const std::int64_t least_lanes =
+      (algorithm == &spread ? 1024 : 256) / knobs.lane_bytes / vector_bytes;
+  const std::int64_t most_pieces =
+      std::clamp<std::int64_t>(std::min(knobs.lane_bytes / (crowded ? 2 : 1) / vector_bytes,
+                                        vectors / std::max(least_lanes, 1L)),
+                               1, std::min(role.most_elements() / config.vector, 8L));
   config.lanes = ceil_div(vectors, most_pieces);
   config.pieces = ceil_div(vectors, config.lanes);
   if (config.lanes > 96) config.lanes = ceil_div(config.lanes, ceil_div(config.lanes, 32));

@@ -24,8 +24,9 @@ constexpr int deepest_brackets = 64;
 constexpr std::array<std::string_view, 5> per_names{"scalar", "channel", "plane", "input",
                                                     "output"};
 /// The expressions' own variables, and the other arguments of a launch.
-constexpr std::string_view taken_names[] = {"x",      "y",         "before", "after", "dx",   "dy",
-                                            "argmax", "pooled", "workspace", "stream", "sizes", "shape"};
+constexpr std::string_view taken_names[] = {"x",         "y",      "before", "after",
+                                            "dx",        "dy",     "argmax", "pooled",
+                                            "workspace", "stream", "sizes",  "shape"};
 
 bool is_word_letter(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';

@@ -48,7 +48,8 @@ std::vector<Candidate> candidates_of(const Job& job) {
   add_staged_candidates(job, candidates);
   if (is_mixed(job) && candidates.empty()) add_tile_candidates(job, candidates);
   // Loops over taps never beat a small tile of a few.
-  if (!candidates.empty() && tap_count(job.geometry) < 16 && !is_adaptive(job.geometry)) return candidates;
+  if (!candidates.empty() && tap_count(job.geometry) < 16 && !is_adaptive(job.geometry))
+    return candidates;
   add_line_candidates(job, candidates);
   if (job.backward) {
     add_cover_candidates(job, candidates);

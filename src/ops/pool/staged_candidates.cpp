@@ -59,7 +59,8 @@ PassEstimate pass_estimate(const Job& job, const BoxRule& rule, const Staging& s
   const auto turns = [&](bool source, bool in_tensor) {
     if (!in_tensor) return std::max(real(carry_bytes(job, rule.lanes)) / 4, 1.3);
     const Placement placement = placement_of(job, rule, source != job.backward);
-    if (placement == Placement::global) return warp_turns(job, tiling, rule.lanes, rule.channels / rule.lanes, source);
+    if (placement == Placement::global)
+      return warp_turns(job, tiling, rule.lanes, rule.channels / rule.lanes, source);
     const Region& region = source ? staging.source : staging.destination;
     std::array<std::int64_t, 5> steps{region.pitch[0] * (rule.lanes / vector), 0, 0, 0, vector};
     for (std::size_t axis = 0; axis < 3; ++axis) {
@@ -129,7 +130,8 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
     estimate.threads = real(threads);
     estimate.instructions = 70 + copying / estimate.threads;
     estimate.wavefronts = 4 * copied / estimate.threads;
-    if (placement_of(job, rule, !job.backward) == Placement::global) estimate.round_trips = std::ceil(passes[0].items / estimate.threads);
+    if (placement_of(job, rule, !job.backward) == Placement::global)
+      estimate.round_trips = std::ceil(passes[0].items / estimate.threads);
     for (const PassEstimate& pass : std::span(passes.data(), count)) {
       const double turns = std::ceil(pass.items / 32) * 32 / estimate.threads;
       estimate.instructions += turns * pass.cost.instructions;
@@ -188,17 +190,22 @@ void add_mixed_candidates(const Job& job, std::vector<Candidate>& candidates) {
     if (separate && !(can_separate(job) && std::ranges::any_of(g.axes, overlaps))) break;
     const auto choices = [&](int axis) {
       if (!overlaps(g.axes[axis])) return AxisChoices(job, axis, {1});
-      return separate ? AxisChoices(job, axis, {axis == 0 ? 4 : 7}) : AxisChoices(job, axis, {1, 2, 4});
+      return separate ? AxisChoices(job, axis, {axis == 0 ? 4 : 7})
+                      : AxisChoices(job, axis, {1, 2, 4});
     };
-    for_each_tile(choices(0), choices(1), choices(2), [&](const TileShape& shape, const Tiling& tiling) {
-      for (std::int64_t lanes = std::max<std::int64_t>(widest / 4, 1); lanes <= widest; lanes *= 2) {
-        for (const std::int64_t bytes : {32, 64, 128}) {
-          const std::int64_t channels = std::min<std::int64_t>(bytes / job.element_bytes(), g.inner.count);
-          add_staged_tile(job, shape, {tiling, lanes, channels, 0, separate, false, 0}, candidates);
-          if (channels == g.inner.count) break;
-        }
-      }
-    });
+    for_each_tile(
+        choices(0), choices(1), choices(2), [&](const TileShape& shape, const Tiling& tiling) {
+          for (std::int64_t lanes = std::max<std::int64_t>(widest / 4, 1); lanes <= widest;
+               lanes *= 2) {
+            for (const std::int64_t bytes : {32, 64, 128}) {
+              const std::int64_t channels =
+                  std::min<std::int64_t>(bytes / job.element_bytes(), g.inner.count);
+              add_staged_tile(job, shape, {tiling, lanes, channels, 0, separate, false, 0},
+                              candidates);
+              if (channels == g.inner.count) break;
+            }
+          }
+        });
   }
 }
 

@@ -61,7 +61,8 @@ class BoxFitter {
     const std::int64_t widest =
         rule_.columns > 0 ? ceil_div(rule_.columns, std::int64_t{across.count} * across.pitch)
                           : total_[3];
-    if (grow(3, widest) && grow(2, total_[2]) && grow(1, total_[1]) && !is_mixed(job_)) grow(0, total_[0]);
+    if (grow(3, widest) && grow(2, total_[2]) && grow(1, total_[1]) && !is_mixed(job_))
+      grow(0, total_[0]);
     Boxes boxes{};
     boxes.shared_bytes = lay_out(boxes.staging);
     if (boxes.shared_bytes > most_shared_bytes) return std::nullopt;
@@ -117,7 +118,8 @@ class BoxFitter {
                                     : std::min(box_extent(axis, is_source), side.extent[axis]);
       const bool unused = side.extent[axis] == 1 && side.stride[axis] == 0;
       contiguous = contiguous && (unused || side.stride[axis] == elements);
-      const std::int64_t gap = !contiguous && region.runs == 1 && (size > 1 || axis == 3) ? period : 0;
+      const std::int64_t gap =
+          !contiguous && region.runs == 1 && (size > 1 || axis == 3) ? period : 0;
       const std::int64_t pitch =
           unused ? elements : elements + gap + ((side.stride[axis] - elements) & (period - 1));
       if (contiguous) region.run_axis = static_cast<int>(axis);

@@ -130,7 +130,8 @@ Stage staged_stage(const Job& job, const Strategy& strategy) {
   if (!has_slots(job, job.geometry, *boxes)) strategy.refuse("its boxes are too small to sum");
 
   jit::KernelSpec kernel = specialized_kernel(job, "staged", "staged", threads, boxes->blocks);
-  add_tile_constants(kernel, job, rule.tiling, rule.lanes, placement_of(job, rule, !job.backward), placement_of(job, rule, job.backward));
+  add_tile_constants(kernel, job, rule.tiling, rule.lanes, placement_of(job, rule, !job.backward),
+                     placement_of(job, rule, job.backward));
   const auto aligned = [&](bool x_side, std::int64_t bytes) {
     return runs_are_aligned(job, rule.tiling, boxes->staging, x_side, bytes);
   };

@@ -48,7 +48,8 @@ bool can_tile(const Job& job) {
   for (int index = 0; index < 3; ++index) {
     const Axis& axis = job.geometry.axes[index];
     const auto [stride, per] = repeat_of(axis);
-    if ((axis.adaptive && job.dynamic) || std::max<std::int64_t>({axis.kernel, stride, per}) > longest_window ||
+    if ((axis.adaptive && job.dynamic) ||
+        std::max<std::int64_t>({axis.kernel, stride, per}) > longest_window ||
         axis.dilation > 1 << 12 || axis.input + axis.before + axis.after > 1 << 30) {
       return false;
     }
@@ -151,17 +152,18 @@ TileShape read_tile_shape(const Job& job, const Strategy& strategy) {
           strategy.get("width", 1, largest_tile)};
 }
 
-void add_tile_constants(jit::KernelSpec& kernel, const Job& job, const Tiling& tiling, std::int64_t lanes,
-                        Placement source, Placement destination) {
+void add_tile_constants(jit::KernelSpec& kernel, const Job& job, const Tiling& tiling,
+                        std::int64_t lanes, Placement source, Placement destination) {
   std::vector<jit::Record> records;
   for (const AxisTiling& along : tiling) {
     records.push_back(record(
-        "AxisTiling", {integer("kernel", along.kernel), integer("stride", along.stride), integer("per", along.per),
-                       integer("dilation", along.dilation), integer("pitch", along.pitch),
-                       integer("count", along.count), integer("span", along.span),
-                       integer("advance", along.advance), integer("origin", along.origin),
-                       integer("shift", along.shift), integer("safe_begin", along.safe_begin),
-                       integer("safe_end", along.safe_end), integer("full", along.full)}));
+        "AxisTiling",
+        {integer("kernel", along.kernel), integer("stride", along.stride),
+         integer("per", along.per), integer("dilation", along.dilation),
+         integer("pitch", along.pitch), integer("count", along.count), integer("span", along.span),
+         integer("advance", along.advance), integer("origin", along.origin),
+         integer("shift", along.shift), integer("safe_begin", along.safe_begin),
+         integer("safe_end", along.safe_end), integer("full", along.full)}));
   }
   const auto& axes = job.constant.axes;
   kernel.constants.insert(kernel.constants.end(),

@@ -51,7 +51,7 @@ bool is_bounded(const Job& job, const Tiling& tiling, std::int64_t lanes);
 TileShape read_tile_shape(const Job& job, const Strategy& strategy);
 
 /// Adds the constants that `TileFrame` reads.
-void add_tile_constants(jit::KernelSpec& kernel, const Job& job, const Tiling& tiling, std::int64_t lanes,
-                        Placement source, Placement destination);
+void add_tile_constants(jit::KernelSpec& kernel, const Job& job, const Tiling& tiling,
+                        std::int64_t lanes, Placement source, Placement destination);
 
 }  // namespace shapejit::ops::pool

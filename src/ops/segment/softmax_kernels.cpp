@@ -36,10 +36,10 @@ struct Runs {
 
   [[nodiscard]] bool fits(const Pass& pass) const {
     const std::int64_t width = pass.problem.width;
-    return groups % run == 0 && vector != 3 && width % vector == 0 && vector * real_bytes(pass) <= 16 &&
-           threads() * (run + 4) * vector * real_bytes(pass) < 44000 &&
-           threads() <= 512 && groups > 1 && items() >= least_items &&
-           lanes * vector >= std::min(width, least_slab);
+    return groups % run == 0 && vector != 3 && width % vector == 0 &&
+           vector * real_bytes(pass) <= 16 &&
+           threads() * (run + 4) * vector * real_bytes(pass) < 44000 && threads() <= 512 &&
+           groups > 1 && items() >= least_items && lanes * vector >= std::min(width, least_slab);
   }
 };
 
@@ -50,7 +50,8 @@ struct Knobs {
 };
 
 // A tile has a fixed cost, so a thread takes as much as its registers hold.
-constexpr Knobs variations[] = {{16, 128, 128}, {16, 192, 128}, {16, 256, 128}, {16, 128, 256}, {8, 128, 128}, {16, 64, 256}, {16, 64, 128},{16, 96, 256},
+constexpr Knobs variations[] = {{16, 128, 128}, {16, 192, 128}, {16, 256, 128}, {16, 128, 256},
+                                {8, 128, 128},  {16, 64, 256},  {16, 64, 128},  {16, 96, 256},
                                 {16, 160, 128}, {16, 256, 64}};
 
 Runs runs_for(const Pass& pass, const Knobs& knobs) {
@@ -63,10 +64,12 @@ Runs runs_for(const Pass& pass, const Knobs& knobs) {
   const std::int64_t run =
       std::min({knobs.run_bytes / (vector * real_bytes(pass)), knobs.threads / lanes, 32L});
   const std::int64_t words = vector * real_bytes(pass) / 4;
-  const std::int64_t held = pass.backward ? 2 * ceil_div(vector * bytes_of(pass.problem.dtype), 4) : words;
+  const std::int64_t held =
+      pass.backward ? 2 * ceil_div(vector * bytes_of(pass.problem.dtype), 4) : words;
   const std::int64_t registers = 28 + 2 * words + run * (held + (is_ordered(pass) ? 1 : 0));
   const std::int64_t blocks = 65536 / (round_up(registers, 8) * knobs.threads);
-  return {vector, lanes, knobs.threads / lanes / run * run, run, std::clamp<std::int64_t>(blocks, 1, 16)};
+  return {vector, lanes, knobs.threads / lanes / run * run, run,
+          std::clamp<std::int64_t>(blocks, 1, 16)};
 }
 
 Runs runs_of(const Pass& pass, const Strategy& strategy) {

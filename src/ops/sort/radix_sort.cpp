@@ -20,7 +20,8 @@ std::int64_t items_for(DType key) { return key == DType::u64 ? 12 : 16; }
 
 /// The most for any count up to the capacity.
 std::int64_t most_sort_tiles(std::int64_t capacity, std::int64_t tile_size) {
-  return ceil_div(std::max(capacity, 2 * std::min<std::int64_t>(capacity, device::few_keys)), tile_size);
+  return ceil_div(std::max(capacity, 2 * std::min<std::int64_t>(capacity, device::few_keys)),
+                  tile_size);
 }
 
 }  // namespace
@@ -41,7 +42,8 @@ RadixSort::RadixSort(Program& program, DType key)
 }
 
 std::size_t RadixSort::workspace_bytes(std::int64_t capacity, DType key) {
-  const auto tiles = static_cast<std::size_t>(most_sort_tiles(capacity, sort_threads * items_for(key)));
+  const auto tiles =
+      static_cast<std::size_t>(most_sort_tiles(capacity, sort_threads * items_for(key)));
   const std::size_t passes = 8 * size_of(key) / device::radix_bits;
   return passes * (sizeof(device::RadixTotals) + tiles * device::radix_size * sizeof(device::u32));
 }

@@ -233,7 +233,9 @@ SHAPEJIT_DEVICE f32 quick_exp(f32 value) {
 #endif
 }
 template <bool = true>
-SHAPEJIT_DEVICE f64 quick_exp(f64 value) { return exp(value); }
+SHAPEJIT_DEVICE f64 quick_exp(f64 value) {
+  return exp(value);
+}
 
 SHAPEJIT_DEVICE f64 reciprocal(f64 value) { return 1 / value; }
 
@@ -273,7 +275,8 @@ SHAPEJIT_DEVICE u8* shared_memory() {
 SHAPEJIT_DEVICE void copy_async(void* shared, const void* global, u32 bytes = 16) {
 #if SHAPEJIT_SM >= 800
   const auto address = static_cast<u32>(__cvta_generic_to_shared(shared));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global), "r"(bytes)
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global),
+               "r"(bytes)
                : "memory");
 #elif SHAPEJIT_SM
   if (bytes == 16) {
@@ -296,8 +299,8 @@ SHAPEJIT_DEVICE void wait_for_copies() {
 #endif
 }
 
-/// The same global address, which the compiler then keeps in registers instead of folding its parts into
-/// every address that is derived from it.
+/// The same global address, which the compiler then keeps in registers instead of folding its parts
+/// into every address that is derived from it.
 template <class T>
 SHAPEJIT_DEVICE T* opaque(T* address) {
 #if SHAPEJIT_SM

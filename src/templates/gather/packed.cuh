@@ -97,7 +97,8 @@ class PackedMax {
     }
     columns.template store_row<Value>(params.out, segment, columns.out_stride(), [&](int element) {
       if constexpr (paired) {
-        return Value{static_cast<u16>(states_[element / Piece::per_word].value.bits >> 16 * (element % Piece::per_word))};
+        return Value{static_cast<u16>(states_[element / Piece::per_word].value.bits >>
+                                      16 * (element % Piece::per_word))};
       } else {
         return states_[element].value;
       }

@@ -124,16 +124,16 @@ struct BackwardTile {
     }
 #pragma unroll
     for (int tap_d = 0; tap_d < D.kernel; ++tap_d) {
-      const int to_d = D.start(depth) + tap_d * D.dilation - D.shift;
-      if (!within(to_d, D.count) || tap_d >= D.taps(depth)) continue;
+      const int to_d = start_of<D>(depth) + tap_d * D.dilation - D.shift;
+      if (!within(to_d, D.count) || tap_d >= taps_of<D>(depth)) continue;
 #pragma unroll
       for (int tap_h = 0; tap_h < H.kernel; ++tap_h) {
-        const int to_h = H.start(height) + tap_h * H.dilation - H.shift;
-        if (!within(to_h, H.count) || tap_h >= H.taps(height)) continue;
+        const int to_h = start_of<H>(height) + tap_h * H.dilation - H.shift;
+        if (!within(to_h, H.count) || tap_h >= taps_of<H>(height)) continue;
 #pragma unroll
         for (int tap_w = 0; tap_w < W.kernel; ++tap_w) {
-          const int to_w = W.start(width) + tap_w * W.dilation - W.shift;
-          if (!within(to_w, W.count) || tap_w >= W.taps(width)) continue;
+          const int to_w = start_of<W>(width) + tap_w * W.dilation - W.shift;
+          if (!within(to_w, W.count) || tap_w >= taps_of<W>(width)) continue;
           const int to = (to_d * H.count + to_h) * W.count + to_w;
           const u32 tap = (tap_d * H.kernel + tap_h) * W.kernel + tap_w;
 #pragma unroll
@@ -178,7 +178,8 @@ struct BackwardTile {
     constexpr int axis = Frame::axes / 2;
     constexpr AxisTiling along = Config::tiling[axis];
     const auto& side = frame.destination;
-    const int room = lesser(quotient_up(side.size[axis] - side.first[axis], along.pitch), along.count);
+    const int room =
+        lesser(quotient_up(side.size[axis] - side.first[axis], along.pitch), along.count);
     const auto step = side.step[axis];
     Carry* const carries = Last ? nullptr : side.at(static_cast<Carry*>(frame.carry_out), 0, 0, 0);
 #pragma unroll
@@ -199,12 +200,13 @@ struct BackwardTile {
         const OutputGradient& sent = gradients[index].lane[i];
         u32 winner = sent.tap;
         const u32 rest = take(winner, Weight);
-        const int to = along.start(index) - along.shift + winner;
+        const int to = start_of<along>(index) - along.shift + winner;
         if (winner >= along.kernel || !within(to, room)) continue;
         sum = (to == previous ? sum : 0) + sent.weight;
         previous = to;
         if constexpr (Last) {
-          side.at(frame.dx, 0, 0, 0)[to * step + i * (Frame::scatters ? side.lane_step : 1)] = convert<T>(sum);
+          side.at(frame.dx, 0, 0, 0)[to * step + i * (Frame::scatters ? side.lane_step : 1)] =
+              convert<T>(sum);
         } else if constexpr (lanes == 1) {
           carries[to * step] = {sum, rest};
         } else {
@@ -267,8 +269,9 @@ struct BackwardTile {
 
   /// Each destination tries every source whose window holds it.
   template <int Weight, bool Last, class Frame>
-  static SHAPEJIT_DEVICE void collect(const Frame& frame, const auto& fusion, const Geometry& geometry,
-                                      const OutputGradients* gradients, auto sums) {
+  static SHAPEJIT_DEVICE void collect(const Frame& frame, const auto& fusion,
+                                      const Geometry& geometry, const OutputGradients* gradients,
+                                      auto sums) {
     constexpr AxisTiling d = Frame::depth_tiling;
     constexpr AxisTiling h = Frame::height_tiling;
     constexpr AxisTiling w = Frame::width_tiling;

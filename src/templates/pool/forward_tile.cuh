@@ -22,9 +22,9 @@ SHAPEJIT_DEVICE void slide(const State* in, State* out) {
     for (int index = 0; index < W.count * W.kernel; ++index) {
       const int tap = index % W.kernel;
       if constexpr (W.per > 1) {
-        if (tap >= W.taps(index / W.kernel)) continue;
+        if (tap >= taps_of<W>(index / W.kernel)) continue;
       }
-      const State& next = in[(W.start(index / W.kernel) + tap * W.dilation) * Step];
+      const State& next = in[(start_of<W>(index / W.kernel) + tap * W.dilation) * Step];
       State& result = out[index / W.kernel * Step];
       result = tap == 0 ? next : Pack::merge(result, next);
     }
@@ -80,8 +80,8 @@ struct ForwardTile {
   /// What an expression makes of padding is thrown away.
   template <class Frame>
   static SHAPEJIT_DEVICE auto read_taps(const Frame& frame, const auto& fusion,
-                                        const Geometry& geometry, bool exists, int depth, int height,
-                                        int width) {
+                                        const Geometry& geometry, bool exists, int depth,
+                                        int height, int width) {
     const auto x = [&] {
       return frame.read(frame.source, frame.source.at(frame.x, depth, height, width));
     };
@@ -110,11 +110,11 @@ struct ForwardTile {
   static SHAPEJIT_DEVICE Carry read(const Frame& frame, const auto& fusion,
                                     const Geometry& geometry, int depth, int height, int width) {
     const bool exists = frame.has_source(depth, height, width);
-    Carry state = Pack::of(read_taps(frame, fusion, geometry, First && exists, depth, height, width), First && exists);
+    Carry state = Pack::of(
+        read_taps(frame, fusion, geometry, First && exists, depth, height, width), First && exists);
     if constexpr (!First) {
       const auto* const carries = static_cast<const Carry*>(frame.carry_in);
-      if (exists)
-        state = *frame.source.at(carries, depth, height, width);
+      if (exists) state = *frame.source.at(carries, depth, height, width);
     }
     if constexpr (numbers_taps) state = Pack::renumber(state, tap_at<Frame>(depth, height, width));
     return state;
@@ -152,7 +152,8 @@ struct ForwardTile {
     } else {
       const auto padded = [&](int index) {
         const Axis& axis = geometry.axes[index];
-        return axis.before == 0 ? 0 : greater<I>(I(axis.before) - output.at[index] * axis.stride, 0);
+        return axis.before == 0 ? 0
+                                : greater<I>(I(axis.before) - output.at[index] * axis.stride, 0);
       };
       return padded(0) * tap_weight<Config, 0> + padded(1) * tap_weight<Config, 1> + padded(2);
     }
@@ -225,7 +226,7 @@ struct ForwardTile {
       Carry state = results[index];
       if constexpr (numbers_taps) {
         state = Pack::renumber(
-            state, -tap_at<Frame>(d.start(depth), h.start(height), w.start(width)));
+            state, -tap_at<Frame>(start_of<d>(depth), start_of<h>(height), start_of<w>(width)));
       }
       if (!frame.has_destination(depth, height, width)) continue;
       if constexpr (Last) {

@@ -181,10 +181,6 @@ struct AxisTiling {
 
   /// Whether a maximum's gradient is cheaper to scatter along this axis alone than to collect.
   [[nodiscard]] constexpr bool is_long() const { return kernel > 7 && dilation == 1 && per == 1; }
-  [[nodiscard]] constexpr i32 start(i32 output) const { return output * stride / per; }
-  [[nodiscard]] constexpr i32 taps(i32 output) const {
-    return per == 1 ? kernel : ((output + 1) * stride + per - 1) / per - start(output);
-  }
 };
 
 /// The tiling of an axis that a separated pass leaves alone.

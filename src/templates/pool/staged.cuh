@@ -43,7 +43,9 @@ struct StagedBlock {
   T* dx;
 
   /// A side whose first and last axes are the outer and the inner planes.
-  SHAPEJIT_DEVICE const Part& upright() const { return of_source == transposed ? destination : source; }
+  SHAPEJIT_DEVICE const Part& upright() const {
+    return of_source == transposed ? destination : source;
+  }
 
   template <int Index>
   SHAPEJIT_DEVICE void take_axis(I& number) {
@@ -77,10 +79,9 @@ struct StagedBlock {
     box.offset = is_x ? corner.x_offset(geometry) : corner.y_offset(geometry);
     box.stride[0] = is_x ? first.x_stride : first.y_stride;
     box.stride[4] = 1;
-    box.size[Where == transposed ? 4 : 0] =
-        Where == transposed || region.size[0] == outer_lanes
-            ? outer_lanes
-            : lesser<I>(region.size[0], outers - planes.outer);
+    box.size[Where == transposed ? 4 : 0] = Where == transposed || region.size[0] == outer_lanes
+                                                ? outer_lanes
+                                                : lesser<I>(region.size[0], outers - planes.outer);
     box.size[Where == transposed ? 0 : 4] =
         geometry.inner.count % channels == 0
             ? channels
@@ -111,16 +112,16 @@ struct StagedBlock {
     const Part& y_box = backward ? source : destination;
     constexpr Placement of_x = backward ? of_destination : of_source;
     constexpr Placement of_y = backward ? of_source : of_destination;
-    x = start_of<T, of_x, Config::x_aligned>(x_box, params.x, staging.x);
-    dx = start_of<T, of_x, Config::x_aligned>(x_box, params.dx, staging.dx);
-    y = start_of<T, of_y, Config::y_aligned>(y_box, params.y, staging.y);
-    dy = start_of<T, of_y, Config::y_aligned>(y_box, params.dy, staging.dy);
-    mark = start_of<M, of_y, Config::mark_aligned>(y_box, params.mark, staging.mark);
+    x = box_in<T, of_x, Config::x_aligned>(x_box, params.x, staging.x);
+    dx = box_in<T, of_x, Config::x_aligned>(x_box, params.dx, staging.dx);
+    y = box_in<T, of_y, Config::y_aligned>(y_box, params.y, staging.y);
+    dy = box_in<T, of_y, Config::y_aligned>(y_box, params.dy, staging.dy);
+    mark = box_in<M, of_y, Config::mark_aligned>(y_box, params.mark, staging.mark);
   }
 
   /// Where passes find a tensor's box.
   template <class E, Placement Where, bool Aligned>
-  static SHAPEJIT_DEVICE E* start_of(const Part& box, void* tensor, int buffer) {
+  static SHAPEJIT_DEVICE E* box_in(const Part& box, void* tensor, int buffer) {
     if constexpr (Where == global) {
       return reinterpret_cast<E*>(reinterpret_cast<u64>(tensor) + box.offset * sizeof(E));
     } else {

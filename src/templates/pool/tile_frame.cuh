@@ -16,6 +16,21 @@ template <class Config, int Axes, int Index>
 inline constexpr AxisTiling axis_tiling =
     (Axes >> Index & 1) != 0 ? Config::tiling[Index] : untiled_axis;
 
+/// Where an output's window starts, from the tile's first.
+template <AxisTiling W>
+SHAPEJIT_DEVICE int start_of(int output) {
+  return output * W.stride / W.per;
+}
+
+template <AxisTiling W>
+SHAPEJIT_DEVICE int taps_of(int output) {
+  if constexpr (W.per == 1) {
+    return W.kernel;
+  } else {
+    return divide_up((output + 1) * W.stride, W.per) - start_of<W>(output);
+  }
+}
+
 /// What one step along an axis adds to a tap's row-major number.
 template <class Config, int Index>
 inline constexpr int tap_weight =
@@ -116,8 +131,7 @@ struct TileFrame {
   }
 
   /// The element of the whole tensor at an index of `side`.
-  SHAPEJIT_DEVICE Place<I> place(const auto& side, int depth, int height,
-                                 int width) const {
+  SHAPEJIT_DEVICE Place<I> place(const auto& side, int depth, int height, int width) const {
     return {
         planes.group,
         planes.outer,
@@ -132,7 +146,7 @@ struct TileFrame {
   template <int Index>
   static SHAPEJIT_DEVICE I taps_along(const auto& side, int index) {
     constexpr AxisTiling along = Config::tiling[Index];
-    return along.taps((Axes >> Index & 1) != 0 ? index : side.origin[Index] % along.per);
+    return taps_of<along>((Axes >> Index & 1) != 0 ? index : side.origin[Index] % along.per);
   }
 
   /// What an average divides the output at an index of `side` by; for adaptive windows, their size.
@@ -148,8 +162,8 @@ struct TileFrame {
     }
   }
 
-  /// Tiles number the taps of all windows as those of the largest. This gives the number in a window
-  /// of `size` or, with `ToLargest`, goes the other way. No tap stays no tap.
+  /// Tiles number the taps of all windows as those of the largest. This gives the number in a
+  /// window of `size` or, with `ToLargest`, goes the other way. No tap stays no tap.
   template <bool ToLargest>
   static SHAPEJIT_DEVICE I renumber(I tap, const Counts<I>& size) {
     constexpr int height = Config::tiling[1].kernel;

@@ -121,7 +121,8 @@ struct FastArgExtreme {
   SHAPEJIT_DEVICE State merge(State earlier, State later) const {
     const V best = O::best(earlier.value, later.value);
     if constexpr (FindsNan && O::keep_nan) {
-      return {best, choose(O::Reversed::best(earlier.value, later.value), later.value, earlier, later)};
+      return {best,
+              choose(O::Reversed::best(earlier.value, later.value), later.value, earlier, later)};
     } else {
       return {best, choose(best, earlier.value, earlier, later)};
     }

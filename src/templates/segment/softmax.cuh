@@ -119,7 +119,10 @@ SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& til
   const auto distance = [&](int step) {
     const i32 ahead = step * Config::groups;
     return u64{columns.width()} *
-           static_cast<u32>(Config::ordered ? entry_at<Config>(params, tile.first + lesser(ahead + group, tile.entries - 1)) : ahead);
+           static_cast<u32>(
+               Config::ordered
+                   ? entry_at<Config>(params, tile.first + lesser(ahead + group, tile.entries - 1))
+                   : ahead);
   };
 
   const Value* const own_x = first_in(params.x);
@@ -200,7 +203,8 @@ SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& til
                               : Own::share(terms[step][at], sum[at]);
     });
     if (place + step * Config::groups >= whole) continue;
-    Store<Config::accumulate>{}.put(VectorAt<Value, Config::vector>{out + ahead}, [&](int at) { return result[at]; });
+    Store<Config::accumulate>{}.put(VectorAt<Value, Config::vector>{out + ahead},
+                                    [&](int at) { return result[at]; });
   }
   join.arrive(scan, number, part.ended, part.open);
 }

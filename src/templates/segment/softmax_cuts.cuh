@@ -117,7 +117,8 @@ SHAPEJIT_DEVICE void finish_piece(const SoftmaxTile<Config>& part, const Spannin
         if constexpr (Config::backward) {
           return x[next][at] * (dy[next][at] - totals.columns[at]);
         } else {
-          return part.share(part.term(x[next][at], totals.columns[at].largest), totals.columns[at].sum);
+          return part.share(part.term(x[next][at], totals.columns[at].largest),
+                            totals.columns[at].sum);
         }
       });
     }
