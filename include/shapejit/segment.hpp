@@ -115,7 +115,8 @@ struct SegmentArguments {
 
 /// The sizes, segments, indices and weights are those of the forward pass. A max or min with an
 /// argmax and `Ties::first` reads `argmax`; any other reads `x`, and unless ties go to the first,
-/// `y`. A variance or a list reads `x`, and a sum or a mean does so only for `dweights`.
+/// `y`. A variance, a list or a weighted extreme reads only `x`, and a sum or a mean does so only
+/// for `dweights`.
 struct SegmentBackwardArguments {
   SegmentSizes sizes{};
   const void* x = nullptr;
@@ -148,7 +149,7 @@ struct SegmentReduce {
   std::int64_t width = 1;
   std::optional<std::int64_t> row_stride{};  ///< Of `x`, in elements; by default the width.
   bool gather = false;                       ///< Entry i reads row `indices[i]`, not row i.
-  bool weighted = false;                     ///< Not for max and min. Divisors stay counts.
+  bool weighted = false;                     ///< Divisors stay counts.
   Segments segments = Segments::offsets;
   DType dtype = DType::f32;
   DType index_dtype = DType::i32;               ///< i32 or i64.

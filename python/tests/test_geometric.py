@@ -99,6 +99,14 @@ def test_options_of_a_layer(given, make):
         assert_same(theirs, ours, given["x"], given["edges"])
 
 
+@pytest.mark.parametrize("aggr", ["max", "std"])
+def test_weights_stay_fused_under_any_reduction(given, aggr):
+    theirs, ours = pair_of(gnn.GraphConv(WIDTH, WIDTH, aggr))
+    weights = torch.rand_like(given["edges"][0], dtype=given["x"].dtype).requires_grad_()
+    assert_same(theirs, ours, given["x"], given["edges"], weights)
+    assert calls("GraphConv") == 1
+
+
 def test_bipartite_edges_and_batches_of_features(given):
     x, edges = given["x"], given["edges"]
     pair = pair_of(gnn.SAGEConv(WIDTH, WIDTH))

@@ -69,7 +69,9 @@ def test_rows_of_nodes_and_of_edges(either_way, names):
     assert_same_with_gradients(graph().reduce(messages, names), theirs, messages)
 
 
-@pytest.mark.parametrize(("name", "heads"), [("sum", ()), ("mean", (2,)), ("max", (2,))])
+@pytest.mark.parametrize(
+    ("name", "heads"), [("sum", ()), ("mean", (2,)), ("max", (2,)), ("std", ())]
+)
 def test_weights_are_in_the_callers_order(either_way, name, heads):
     x, weights = randn(SOURCES, 2, 2), randn(7, *heads)
     theirs = reference(x[edges()[0]] * weights.view(7, -1, 1), name)
@@ -90,6 +92,8 @@ def test_softmax(either_way):
     [
         (lambda g, x, w: g.aggregate(x, "mean", w), [(SOURCES, 2, 2), (7, 2)]),
         (lambda g, x: g.aggregate(x, NAMES), [(SOURCES, 4)]),
+        (lambda g, x, w: g.aggregate(x, NAMES, w), [(SOURCES, 2, 2), (7, 2)]),
+        (lambda g, x, w: g.aggregate(x, "max", w), [(SOURCES, 4), (7,)]),
         (lambda g, x: g.reduce(x, NAMES), [(7, 4)]),
         (lambda g, x: g.softmax(x), [(7, 2)]),
     ],

@@ -195,8 +195,8 @@ SegmentArguments SegmentTensors::forward_arguments() const {
 SegmentBackwardArguments SegmentTensors::backward_arguments() const {
   const SegmentReduce& problem = backward.forward;
   const SegmentArguments forward = forward_arguments();
-  const bool statistics =
-      problem.reduce.size() > 1 || problem.reduce >= Reduce::var || problem.zero_ties;
+  const bool statistics = problem.reduce.size() > 1 || problem.reduce >= Reduce::var ||
+                          problem.zero_ties || problem.weighted;
   const bool compares = !statistics && (problem.reduce == Reduce::logsumexp ||
                                         (is_extreme(problem) && problem.ties != Ties::first));
   const bool reads_x = problem.weighted || compares || statistics ||

@@ -38,7 +38,7 @@ TEST(Statistics, RefuseWhatOnlyALoneReductionHas) {
   const std::pair<SegmentReduce, std::string> cases[] = {
       {{.reduce = {Reduce::max, Reduce::max}}, "reduce"},
       {{.reduce = std::initializer_list<Reduce>{}}, "reduce"},
-      {{.reduce = list, .weighted = true}, "weighted"},
+      {{.reduce = Reduce::max, .weighted = true, .argmax = SegmentArgmax::entry}, "argmax"},
       {{.reduce = list, .nan = Nan::ignore}, "nan"},
       {{.reduce = list, .ties = Ties::all}, "ties"},
       {{.reduce = list, .argmax = SegmentArgmax::entry}, "argmax"},

@@ -176,7 +176,7 @@ TEST(Problems, NameTheFieldThatIsWrong) {
       {SegmentReduce{.width = std::int64_t{1} << 31}, "width"},
       {SegmentReduce{.width = 4, .row_stride = 3}, "row_stride"},
       {SegmentReduce{.reduce = static_cast<Reduce>(9)}, "reduce"},
-      {SegmentReduce{.reduce = Reduce::max, .weighted = true}, "weighted"},
+      {SegmentReduce{.reduce = Reduce::max, .weighted = true, .nan = Nan::ignore}, "nan"},
       {SegmentReduce{.dtype = DType::i32}, "dtype"},
       {SegmentReduce{.index_dtype = DType::u32}, "index_dtype"},
       {SegmentReduce{.out_dtype = DType::f16}, "out_dtype"},

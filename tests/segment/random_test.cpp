@@ -39,7 +39,8 @@ Backward<SegmentReduce> random_problem(Random& random) {
     problem.ties = random.pick({Ties::first, Ties::first, Ties::all, Ties::split});
     problem.argmax =
         random.pick({SegmentArgmax::none, SegmentArgmax::entry, SegmentArgmax::compact});
-  } else if (problem.reduce != Reduce::logsumexp) {
+  }
+  if (statistics || problem.reduce <= Reduce::sqrt_n) {
     problem.weighted = random.chance(0.4);
     if (problem.weighted) problem.heads = std::gcd(problem.width, random.pick({1, 2, 8, 600}));
   }
@@ -150,6 +151,13 @@ const Backward<SegmentReduce> every_term[] = {
       .dtype = DType::f16,
       .heads = 4}},
     {{.width = 6, .weighted = true, .heads = 2}},
+    {{.reduce = Reduce::max, .width = 16, .gather = true, .weighted = true, .dtype = DType::bf16}},
+    {{.reduce = {Reduce::mean, Reduce::min, Reduce::logsumexp, Reduce::std},
+      .width = 6,
+      .weighted = true,
+      .segments = Segments::ids,
+      .heads = 3}},
+    {{.reduce = Reduce::logsumexp, .width = 1, .weighted = true}},
 };
 
 class EveryTerm : public testing::TestWithParam<std::size_t> {};

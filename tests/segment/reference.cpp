@@ -1,5 +1,7 @@
 #include "segment/reference.hpp"
 
+#include "support/values.hpp"
+
 #include <cmath>
 #include <limits>
 #include <set>
@@ -73,6 +75,28 @@ class Reference {
     return data_.dy.empty() ? 0 : data_.dy[out];
   }
 
+  [[nodiscard]] std::int64_t head_of(std::int64_t entry, std::int64_t column) const {
+    return entry * problem_.heads + column / (width_ / problem_.heads);
+  }
+  /// As all but a lone sum take it.
+  [[nodiscard]] double value_at(std::int64_t entry, std::int64_t column) const {
+    const double x = data_.x[row_of(entry) * width_ + column];
+    if (!problem_.weighted) return x;
+    const DType dtype = problem_.out_dtype.value_or(problem_.dtype);
+    return round_to(dtype, x * data_.weights[head_of(entry, column)]);
+  }
+  /// Passes on the gradient of that value. Its error may be that of a value `slack` larger.
+  void flow(std::int64_t entry, std::int64_t column, long double gradient, long double slack = 0) {
+    const auto add = [&](Sums& sums, std::int64_t at, double factor) {
+      sums.add(at, static_cast<double>(gradient * factor));
+      if (slack != 0) sums.magnitudes[at] += static_cast<double>(std::abs(slack * factor));
+    };
+    const std::int64_t in = row_of(entry) * width_ + column;
+    const std::int64_t head = head_of(entry, column);
+    add(truth_.dx, in, problem_.weighted ? data_.weights[head] : 1);
+    add(truth_.dweights, head, data_.x[in]);
+  }
+
   void sum(const Entries& entries, std::int64_t out, std::int64_t column) {
     const auto count = static_cast<double>(entries.size());
     const double divisor = reduce_ == Reduce::mean     ? count
@@ -84,28 +108,25 @@ class Reference {
       truth_.y.values[out] = std::numeric_limits<double>::quiet_NaN();
     }
     for (const std::int64_t entry : entries) {
-      const std::int64_t in = row_of(entry) * width_ + column;
-      const std::int64_t head = entry * problem_.heads + column / (width_ / problem_.heads);
-      const double weight = problem_.weighted ? data_.weights[head] : 1;
-      truth_.y.add(out, data_.x[in] * weight / divisor);
-      truth_.dx.add(in, dy_at(out) * weight / divisor);
+      const double weight = problem_.weighted ? data_.weights[head_of(entry, column)] : 1;
+      const double exact = data_.x[row_of(entry) * width_ + column] * weight;
+      truth_.y.add(out, (problem_.reduce.size() == 1 ? exact : value_at(entry, column)) / divisor);
+      flow(entry, column, dy_at(out) / divisor);
       if (problem_.gradient == Gradient::uncoalesced) {
         truth_.entry_dx.add(entry * width_ + column, dy_at(out) * weight / divisor);
       }
-      truth_.dweights.add(head, dy_at(out) * data_.x[in] / divisor);
     }
   }
 
   void log_sum_exp(const Entries& entries, std::int64_t out, std::int64_t column) {
-    const auto place_of = [&](std::int64_t entry) { return row_of(entry) * width_ + column; };
     long double sum = 0;
-    for (const std::int64_t entry : entries) sum += std::exp(1.0L * data_.x[place_of(entry)]);
+    for (const std::int64_t entry : entries) sum += std::exp(1.0L * value_at(entry, column));
     if (entries.empty() && problem_.empty == Empty::zero) return;
     truth_.y.add(out, static_cast<double>(std::log(sum)));
     truth_.y.magnitudes[out] = entries.empty() ? 0 : truth_.y.magnitudes[out] + 1;
     for (const std::int64_t entry : entries) {
-      const long double share = std::exp(1.0L * data_.x[place_of(entry)]) / sum;
-      truth_.dx.add(place_of(entry), static_cast<double>(dy_at(out) * share));
+      const long double share = std::exp(1.0L * value_at(entry, column)) / sum;
+      flow(entry, column, dy_at(out) * share);
     }
   }
 
@@ -114,10 +135,9 @@ class Reference {
       if (problem_.empty == Empty::identity) truth_.y.values[out] = std::nan("");
       return;
     }
-    const auto place_of = [&](std::int64_t entry) { return row_of(entry) * width_ + column; };
     const auto count = static_cast<long double>(entries.size());
     const auto value_of = [&](std::int64_t entry) {
-      return 1.0L * data_.x[place_of(entry)] - data_.x[place_of(entries[0])];
+      return 1.0L * value_at(entry, column) - value_at(entries[0], column);
     };
     long double mean = 0;
     long double var = 0;
@@ -128,16 +148,13 @@ class Reference {
     if (var == 0) return;
     const long double factor = dy_at(out) / count * (reduce_ == Reduce::var ? 2 : 1 / spread);
     for (const std::int64_t entry : entries) {
-      truth_.dx.add(place_of(entry), static_cast<double>(factor * (value_of(entry) - mean)));
-      truth_.dx.magnitudes[place_of(entry)] += static_cast<double>(std::abs(factor) * spread);
+      flow(entry, column, factor * (value_of(entry) - mean), factor * spread);
     }
   }
 
   void select(const Entries& entries, std::int64_t out, std::int64_t column) {
     const double sign = reduce_ == Reduce::max ? 1 : -1;
-    const auto value_of = [&](std::int64_t entry) {
-      return data_.x[row_of(entry) * width_ + column];
-    };
+    const auto value_of = [&](std::int64_t entry) { return value_at(entry, column); };
     std::int64_t winner = -1;
     for (const std::int64_t entry : entries) {
       if (std::isnan(value_of(entry))) {
@@ -159,8 +176,9 @@ class Reference {
     truth_.y.values[out] = best;
     truth_.argmax[out] = static_cast<double>(winner);
 
-    const Ties ties =
-        problem_.reduce.size() > 1 || problem_.zero_ties ? Ties::split : problem_.ties;
+    const Ties ties = problem_.reduce.size() > 1 || problem_.zero_ties || problem_.weighted
+                          ? Ties::split
+                          : problem_.ties;
     Entries tied;
     for (const std::int64_t entry : entries) {
       const bool equal =
@@ -171,9 +189,7 @@ class Reference {
         ties == Ties::split
             ? static_cast<double>(tied.size() + (problem_.zero_ties && best == 0 ? 1 : 0))
             : 1;
-    for (const std::int64_t entry : tied) {
-      truth_.dx.add(row_of(entry) * width_ + column, dy_at(out) / share);
-    }
+    for (const std::int64_t entry : tied) flow(entry, column, dy_at(out) / share);
   }
 
   const SegmentReduce& problem_;

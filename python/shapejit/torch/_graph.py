@@ -46,8 +46,10 @@ def _check_rows(caller: str, name: str, values: Tensor, rows: int, what: str, di
 def _reduce(caller: str, groups: Groups, values: Tensor, names: Sequence[str]) -> Sequence[Tensor]:
     reason = obstacle(values, groups.ids) if names[0] in NAMES else f"the reduction is {names[0]}"
     count(caller, reason)
-    if not reason:
-        return groups.reduce(values, names)
+    return _reduce_in_pytorch(groups, values, names) if reason else groups.reduce(values, names)
+
+
+def _reduce_in_pytorch(groups: Groups, values: Tensor, names: Sequence[str]) -> Sequence[Tensor]:
     ids, size, zero_ties = groups.ids, groups.size, groups.zero_ties
     return [_graph_fallback.reduce(values, ids, size, name, zero_ties) for name in names]
 
@@ -116,14 +118,15 @@ class Graph:
                 complaint = f"have shape {tuple(weights.shape)}, but x has {tuple(x.shape)}"
                 raise bad_argument(caller, "weights", f"{complaint}; their heads must agree")
         reason = obstacle(x, sources.ids, weights)
-        if not reason and (weights is None or names in (["sum"], ["mean"])):
-            count(caller, "")
-            results = _groups.aggregate(x, sources.ids, self._targets, self._kept, names, weights)
+        count(caller, reason)
+        targets = self._targets
+        if not reason:
+            results = _groups.aggregate(x, sources.ids, targets, self._kept, names, weights)
         else:
-            rows = x.index_select(0, sources.ids) if reason else sources.take(x)
+            rows = x.index_select(0, sources.ids)
             if weights is not None:
                 rows = rows * weights.view(*weights.shape, *[1] * (x.dim() - weights.dim()))
-            results = _reduce(caller, self._targets, rows, names)
+            results = _reduce_in_pytorch(targets, rows, names)
         return results[0] if isinstance(reduce, str) else tuple(results)
 
     def reduce(self, messages: Tensor, reduce: str | Sequence[str] = "sum") -> Any:

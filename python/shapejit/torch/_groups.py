@@ -89,6 +89,7 @@ class Groups:
     def run(self, x: Tensor, names: Sequence[str], form: str, structure: Any) -> Sequence[Tensor]:
         """One launch of `segment_reduce`, with a result for each name."""
         weights, distinct = structure[2], list(dict.fromkeys(names))
+        trains = needs_gradient(x) or needs_gradient(weights)
         reduction = Reduction(
             self.caller,
             ",".join(distinct),
@@ -97,7 +98,7 @@ class Groups:
             x.dtype if weights is None else weights.dtype,
             ties="split",
             heads=1 if weights is None or weights.dim() == 1 else weights.shape[1],
-            zero_ties=self.zero_ties and ("max" in names or "min" in names) and needs_gradient(x),
+            zero_ties=self.zero_ties and ("max" in names or "min" in names) and trains,
         )
         sizes = x.shape[0], self.ids.shape[0], self.size
         y = _segment_ops.reduce(reduction, _as_matrix(x), *structure, *sizes)

@@ -77,7 +77,7 @@ def _fused(layer: Any, message: _Message, edge_index: Any, given: dict[str, Any]
         return "it has hooks, or is explained or decomposed"
     module = layer.aggr_module
     names = [] if module is None or _private.has_hooks(module) else _geometric.reductions_of(module)
-    if not names or (weights is not None and names not in (["sum"], ["mean"])):
+    if not names:
         return "its aggregation needs the messages"
     if type(edge_index) is not Tensor or edge_index.layout != torch.strided:
         return "its edge_index is not a plain tensor"

@@ -109,13 +109,15 @@ def _fake(reduction: Reduction, x: Tensor, _bounds: Any, indices: Any, *rest: An
 def _save(reduction: Reduction, operands: tuple[Any, ...], results: Tensors) -> Tensors:
     x, bounds, indices, weights, transposed = operands[:5]
     reads_x = reduction.reads_values() or (weights is not None and weights.requires_grad)
-    y = results[0] if reduction.reads_result() else None
+    y = results[0] if reduction.reads_result() and weights is None else None
     argmax = None if reduction.argmax == "none" else results[1]
     return x if reads_x else None, bounds, indices, weights, transposed, y, argmax
 
 
 def _gradient(ctx: Any, needs: Any, dy: Tensor, *_: Any) -> Tensors:
     reduction, saved, (rows, entries, _) = ctx.options, ctx.saved_tensors, ctx.sizes
+    if torch.is_grad_enabled() and reduction.reads_values() and saved[3] is not None:
+        return _gradient_by_rows(reduction, dy, saved, ctx.sizes)
     sparse = reduction.gradient != "dense"
     if sparse and torch.is_grad_enabled():
         reduction = reduction._replace(gradient="dense")  # Which can be differentiated again.
@@ -134,6 +136,21 @@ def _gradient(ctx: Any, needs: Any, dy: Tensor, *_: Any) -> Tensors:
             dx, dx_rows = dx[:used], dx_rows[:used]
         dx = sparse_rows(dx_rows, dx, rows)
     return dx, None, None, dweights.view(saved[3].shape) if needs[3] else None
+
+
+def _gradient_by_rows(reduction: Reduction, dy: Tensor, saved: Any, sizes: Any) -> Tensors:
+    """That of weighted statistics, in steps that can be differentiated again."""
+    (x, bounds, indices, weights), (rows, entries, segments) = saved[:4], sizes
+    take = Reduction(reduction.caller, "sum", "fixed", x.dtype, dy.dtype)
+    lookup, each_row = (None, indices, None, None), (rows, entries, entries)
+    taken = reduce(take, x, *lookup, *each_row).unflatten(1, (reduction.heads, -1))
+    factors = weights.reshape(entries, reduction.heads, 1)
+    plain, products = reduction._replace(dtype=dy.dtype, heads=1), (taken * factors).flatten(1)
+    structure, sizes = (bounds, None, None, None), (entries, entries, segments)
+    y = reduce(plain, products.detach(), *structure, *sizes) if plain.reads_result() else None
+    slopes = reduce_backward(plain, dy, products, *structure, y, None, *sizes).view_as(taken)
+    dx = reduce_backward(take, (slopes * factors).flatten(1), None, *lookup, None, None, *each_row)
+    return dx, None, None, (slopes * taken).sum(2).view(weights.shape)
 
 
 @functools.cache

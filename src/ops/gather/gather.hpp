@@ -117,7 +117,7 @@ class Backward {
   Backward(Program& program, const Reduction& reduction, const Strategy& strategy,
            const Target& target);
 
-  /// Writes each row of dx once.
+  /// Writes each row of dx once. Statistics leave their slopes at the start of the workspace.
   void launch(const Queue& queue, const Inputs& inputs, const Gradients& gradients) const;
 
  private:

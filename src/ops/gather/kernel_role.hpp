@@ -23,7 +23,10 @@ struct KernelRole {
   [[nodiscard]] bool has_statistics() const {
     return reduction.reducer == device::ReducerKind::statistics;
   }
-  [[nodiscard]] bool headed() const { return reduction.heads > 1; }
+  /// Whether weights are read beside the rows, and not staged with the tile.
+  [[nodiscard]] bool headed() const {
+    return reduction.heads > 1 || (reduction.weighted && has_statistics());
+  }
   [[nodiscard]] bool quantized() const { return reduction.format != device::RowFormat::plain; }
   /// What the parts of each quantized row are aligned to.
   [[nodiscard]] std::int64_t row_alignment() const {

@@ -135,6 +135,7 @@ class BackwardPass {
                                       .x = arguments.x,
                                       .weights = problem.weighted ? arguments.weights : nullptr,
                                       .dy = arguments.dy,
+                                      .slopes = inputs.workspace,
                                       .dx = arguments.dx,
                                       .dx_rows = arguments.dx_rows,
                                       .dweights = arguments.dweights};

@@ -54,7 +54,7 @@ void check_reductions(std::string_view op, const SegmentReduce& problem) {
   }
   if (has_statistics(problem) && (problem.nan != Nan::propagate || problem.ties == Ties::all)) {
     reject_field(op, problem.ties == Ties::all ? "ties" : "nan",
-                 "is for max and min only, each alone");
+                 "is for max and min only, each alone and unweighted");
   }
 }
 
@@ -78,19 +78,17 @@ void check_problem(const SegmentReduce& problem, std::string_view op) {
   }
   const bool sums = reduction_of(problem).reducer == device::ReducerKind::sum;
   const bool selects = reduction_of(problem).reducer == device::ReducerKind::extreme;
-  if (!sums && problem.weighted) {
-    reject_field(op, "weighted", "is for sum, mean and sqrt_n only, each alone");
-  }
   check_range(op, "heads", problem.heads, 1);
   if (problem.width % problem.heads != 0 || (problem.heads > 1 && !problem.weighted)) {
     reject_field(op, "heads", "is {}; it needs weighted, and must divide the width, {}",
                  problem.heads, problem.width);
   }
   if (problem.initial && (std::isnan(*problem.initial) || !(sums || selects))) {
-    reject_field(op, "initial", "must be a number, for sum, mean, sqrt_n, max or min alone");
+    reject_field(op, "initial",
+                 "must be a number, for a lone sum, mean, sqrt_n, or unweighted max or min");
   }
   if (!selects && problem.argmax != SegmentArgmax::none) {
-    reject_field(op, "argmax", "is for max and min only, each alone");
+    reject_field(op, "argmax", "is for max and min only, each alone and unweighted");
   }
   if (problem.row_format != RowFormat::plain && (!problem.gather || problem.dtype == DType::f64)) {
     reject_field(op, "row_format", "is quantized, which needs gather, and is not for f64");

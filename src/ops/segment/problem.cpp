@@ -85,7 +85,7 @@ std::vector<Field> problem_fields(SegmentReduce& problem) {
       {"width", &problem.width, "The elements in a row."},
       {"row_stride", &problem.row_stride, "Between rows of x, in elements; by default the width."},
       {"gather", &problem.gather, "Entry i reads row indices[i], not row i."},
-      {"weighted", &problem.weighted, "Each entry has a weight; for sum, mean and sqrt_n."},
+      {"weighted", &problem.weighted, "Each entry has a weight, which multiplies its row."},
       {"dtype", choice(problem.dtype, dtype_choices), "The type of x and dx."},
       {"out_dtype", choice(problem.out_dtype, dtype_choices),
        "The type of y, dy and the weights: the dtype, or f32 for f16 or bf16."},

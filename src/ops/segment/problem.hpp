@@ -40,7 +40,9 @@ inline bool is_extreme(const Reductions& reduce) {
 /// Whether the Statistics reducer serves it.
 inline bool has_statistics(const SegmentReduce& problem) {
   const Reductions& reduce = problem.reduce;
-  return reduce.size() > 1 || reduce == Reduce::var || reduce == Reduce::std || problem.zero_ties;
+  const bool sums = reduce == Reduce::sum || reduce == Reduce::mean || reduce == Reduce::sqrt_n;
+  return reduce.size() > 1 || reduce == Reduce::var || reduce == Reduce::std || problem.zero_ties ||
+         (problem.weighted && !sums);
 }
 /// The elements of y for a segment.
 inline std::int64_t out_width(const SegmentReduce& problem) {

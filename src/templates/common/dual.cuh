@@ -50,10 +50,8 @@ SHAPEJIT_DEVICE Number flat(Real value) {
   return result;
 }
 
-SHAPEJIT_DEVICE float rounded_sum(float a, float b) { return __fadd_rn(a, b); }
-SHAPEJIT_DEVICE double rounded_sum(double a, double b) { return __dadd_rn(a, b); }
-SHAPEJIT_DEVICE float rounded_product(float a, float b) { return __fmul_rn(a, b); }
-SHAPEJIT_DEVICE double rounded_product(double a, double b) { return __dmul_rn(a, b); }
+using shapejit::device::rounded_product;
+using shapejit::device::rounded_sum;
 
 SHAPEJIT_DEVICE Number operator+(Number a) { return a; }
 SHAPEJIT_DEVICE Number operator-(Number a) { return chain(-a.value, a, -1); }

@@ -101,6 +101,12 @@ SHAPEJIT_DEVICE bool is_finite(T value) {
   return magnitude(value) < highest<T>();
 }
 
+/// These are never contracted into a fused multiply-add, so every kernel gets the same bits.
+SHAPEJIT_DEVICE f32 rounded_sum(f32 a, f32 b) { return __fadd_rn(a, b); }
+SHAPEJIT_DEVICE f64 rounded_sum(f64 a, f64 b) { return __dadd_rn(a, b); }
+SHAPEJIT_DEVICE f32 rounded_product(f32 a, f32 b) { return __fmul_rn(a, b); }
+SHAPEJIT_DEVICE f64 rounded_product(f64 a, f64 b) { return __dmul_rn(a, b); }
+
 SHAPEJIT_DEVICE f32 square_root(f32 value) { return sqrtf(value); }
 SHAPEJIT_DEVICE f64 square_root(f64 value) { return sqrt(value); }
 

@@ -138,13 +138,17 @@ struct EntrySource {
 
   static SHAPEJIT_DEVICE Real term_of(const Loaded& in, int at,
                                       [[maybe_unused]] EntryScalar scalar) {
-    if constexpr (term == Term::row || term == Term::every) {
-      Real value = term == Term::row ? in.x[at] : in.dy[at];
-      if constexpr (Config::headed) value *= in.head_weights[at / Config::vector][0];
+    [[maybe_unused]] Real weight = 1;
+    if constexpr (Config::headed) weight = in.head_weights[at / Config::vector][0];
+    if constexpr (term == Term::sloped) {
+      const Real value = Config::headed ? weighed<Result, Real>(in.x[at], weight) : in.x[at];
+      return weight *
+             StatisticsOf<Config>::gradient(value, [&](int row) { return in.summary[row][at]; });
+    } else if constexpr (Config::headed && Config::statistics != 0) {
+      return weighed<Result, Real>(in.x[at], weight);
+    } else if constexpr (term == Term::row || term == Term::every) {
+      const Real value = weight * (term == Term::row ? in.x[at] : in.dy[at]);
       return scaled ? value * scalar : value;
-    } else if constexpr (term == Term::sloped) {
-      return StatisticsOf<Config>::gradient(in.x[at],
-                                            [&](int index) { return in.summary[index][at]; });
     } else if constexpr (term == Term::marked && Config::marks == ArgmaxFormat::rank) {
       // One logical instruction tests a byte in place.
       constexpr int per_word = lesser(Config::vector, 4);

@@ -11,6 +11,12 @@ template <class Config>
 using StatisticsOf =
     Statistics<Compute<typename Config::Value>, Config::statistics, Config::slopes>;
 
+/// What statistics take of a weighted entry. It ties as a stored product would.
+template <class Result, class Real>
+SHAPEJIT_DEVICE Real weighed(Real value, Real weight) {
+  return convert<Real>(convert<Result>(rounded_product(value, weight)));
+}
+
 template <class Config, class State, int Elements>
 SHAPEJIT_DEVICE void put_statistics(const GatherParams& params, const Columns<Config>& columns,
                                     i32 segment, const State (&states)[Elements], i32 count) {

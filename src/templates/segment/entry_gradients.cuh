@@ -58,6 +58,30 @@ struct EntryBatch {
                                          segments[item] * i64{params.width} + column);
   }
 
+  /// The gradient of the entry's weighted values `x`.
+  [[nodiscard]] SHAPEJIT_DEVICE auto upstream(int item, u32 column,
+                                              [[maybe_unused]] const auto& x) const {
+    if constexpr (Config::statistics == 0) {
+      return dy(item, column);
+    } else {
+      using Result = typename Config::Result;
+      constexpr int count = StatisticList{Config::statistics}.slopes();
+      const Real factor =
+          load_constant<1>(static_cast<const Result*>(params.weights) + weight(item))[0];
+      Vector<Real, Config::vector> slopes[count];
+#pragma unroll
+      for (int row = 0; row < count; ++row) {
+        slopes[row] = load_constant<Config::vector>(
+            static_cast<const Real*>(params.slopes) +
+            (i64{segments[item]} * count + row) * params.width + column);
+      }
+      return Vector<Real, Config::vector>::of([&](int at) {
+        return Statistics<Real, Config::statistics, true>::gradient(
+            weighed<Result, Real>(x[at], factor), [&](int row) { return slopes[row][at]; });
+      });
+    }
+  }
+
   /// `value` over what the entry's segment divides by.
   [[nodiscard]] SHAPEJIT_DEVICE Real share(int item, Real value) const {
     const i32 segment = segments[item];
@@ -68,7 +92,7 @@ struct EntryBatch {
   }
 };
 
-/// Each weight's gradient: the dot product of its entry's row with its segment's row of dy.
+/// Each weight's gradient: the dot product of its entry's row with what comes from upstream.
 template <class Config>
 SHAPEJIT_DEVICE void write_weight_gradients(const EntryParams& params,
                                             const EntryBatch<Config>& batch) {
@@ -81,13 +105,13 @@ SHAPEJIT_DEVICE void write_weight_gradients(const EntryParams& params,
   for (u32 column = batch.first_column; column < batch.end_column;
        column += Config::lanes * Config::vector) {
     Vector<Value, Config::vector> x[Config::batch] = {};
-    Vector<Result, Config::vector> dy[Config::batch] = {};
+    decltype(batch.upstream(0, 0, x[0])) dy[Config::batch] = {};
 #pragma unroll
     for (int item = 0; item < Config::batch; ++item) {
       if (batch.segments[item] < 0) continue;
       x[item] = load_constant<Config::vector>(static_cast<const Value*>(params.x) +
                                               batch.rows[item] * params.x_stride + column);
-      dy[item] = batch.dy(item, column);
+      dy[item] = batch.upstream(item, column, x[item]);
     }
 #pragma unroll
     for (int item = 0; item < Config::batch; ++item) {

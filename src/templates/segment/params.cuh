@@ -99,6 +99,7 @@ struct EntryParams {
   const void* x;
   const void* weights;  ///< Null for none.
   const void* dy;
+  const void* slopes;  ///< Of statistics, which take them in place of dy.
   void* dx;
   void* dx_rows;
   void* dweights;
