@@ -49,7 +49,7 @@ void drop_unread(const manifest::Entry& entry, const harness::Workload& workload
 }
 
 harness::Workload lay_out(const manifest::Entry& entry, Assignments& paths, ops::HostArrays& inputs,
-                          const ops::Sizes& given) {
+                          const Assignments& outputs, const ops::Sizes& given) {
   std::vector<ops::Step> steps = entry.op->steps(entry);
   std::erase_if(steps, [](const ops::Step& step) { return step.role == ops::Step::Role::example; });
   std::vector<std::string_view> names;
@@ -62,8 +62,9 @@ harness::Workload lay_out(const manifest::Entry& entry, Assignments& paths, ops:
                     listed(names, "and"));
   }
   const ops::Sizes sizes = entry.op->sizes(entry, inputs, given);
-  harness::Workload workload(steps, sizes,
-                             [&](const Operand& input) { return inputs.contains(input.name); });
+  harness::Workload workload(steps, sizes, [&](const Operand& tensor) {
+    return tensor.kept ? outputs.contains(std::string(tensor.name)) : inputs.contains(tensor.name);
+  });
   drop_unread(entry, workload, sizes, paths, inputs);
   return workload;
 }
@@ -181,7 +182,7 @@ int run_case(const RunRequest& request, bool json) {
 
   std::vector<ops::HostArray> arrays;
   try {
-    const harness::Workload workload = lay_out(entry, input_paths, inputs, given);
+    const harness::Workload workload = lay_out(entry, input_paths, inputs, output_paths, given);
     fit_inputs(workload, input_paths, inputs);
     const std::vector<Operand> outputs = find_outputs(workload, output_paths);
     arrays = launch(workload, inputs, outputs);

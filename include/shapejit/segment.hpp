@@ -115,8 +115,8 @@ struct SegmentArguments {
 
 /// The sizes, segments, indices and weights are those of the forward pass. A max or min with an
 /// argmax and `Ties::first` reads `argmax`; any other reads `x`, and unless ties go to the first,
-/// `y`. A variance, a list or a weighted extreme reads only `x`, and a sum or a mean does so only
-/// for `dweights`.
+/// `y`. A variance, a list or a weighted extreme or logsumexp reads only `x`, and a sum or a mean
+/// does so only for `dweights`.
 struct SegmentBackwardArguments {
   SegmentSizes sizes{};
   const void* x = nullptr;

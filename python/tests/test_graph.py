@@ -78,6 +78,12 @@ def test_weights_are_in_the_callers_order(either_way, name, heads):
     assert_same_with_gradients([graph().aggregate(x, name, weights)], [theirs], (x, weights))
 
 
+def test_weights_wider_than_the_rows(either_way):
+    x, weights = randn(SOURCES, 2).float(), randn(7)
+    theirs = reference(x[edges()[0]] * weights[:, None], "sum")
+    assert_same_with_gradients([graph().aggregate(x, "sum", weights)], [theirs], (x, weights))
+
+
 def test_softmax(either_way):
     scores = randn(7, 2)
     theirs = (scores - reference(scores, "logsumexp")[edges()[1]]).exp()

@@ -79,8 +79,9 @@ CheckedCase::CheckedCase(BenchDevice& bench, const ops::Case& item, const ops::E
                          bool timed_together)
     : bench_(bench),
       workload_(item.op->steps(item), example.sizes,
-                [&](const Operand& input) {
-                  return is_float(input.dtype) || example.inputs.contains(input.name);
+                [&](const Operand& tensor) {
+                  return !tensor.kept &&
+                         (is_float(tensor.dtype) || example.inputs.contains(tensor.name));
                 }),
       sets_(bench.sets_for(bytes_moved(workload_, example, timed_together), workload_.set_bytes())),
       memory_(bench.reserve(sets_ * workload_.set_bytes())) {

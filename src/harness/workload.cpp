@@ -11,7 +11,7 @@
 namespace shapejit::harness {
 
 Workload::Workload(std::vector<ops::Step> steps, const ops::Sizes& sizes,
-                   const std::function<bool(const Operand&)>& supplied)
+                   const std::function<bool(const Operand&)>& named)
     : steps_(std::move(steps)) {
   for (std::size_t step = 0; step < steps_.size(); ++step) {
     Launch& launch =
@@ -22,10 +22,10 @@ Workload::Workload(std::vector<ops::Step> steps, const ops::Sizes& sizes,
     }
     const AnyArguments arguments(launch.table, launch.sizes);
     for (const Operand& tensor : arguments.operands()) {
-      const bool is_absent = tensor.optional && tensor.role == Operand::Role::input &&
-                             !slots_.contains(tensor.name) && !supplied(tensor);
-      if (is_absent || (tensor.kept && step + 1 == steps_.size()) ||
-          (!tensor.needs.empty() && !slots_.contains(tensor.needs)))
+      const bool is_spare = tensor.kept ? step + 1 == steps_.size()
+                                        : tensor.optional && tensor.role == Operand::Role::input &&
+                                              !slots_.contains(tensor.name);
+      if ((is_spare && !named(tensor)) || (!tensor.needs.empty() && !slots_.contains(tensor.needs)))
         continue;
       launch.tensors.push_back(tensor);
       const Storage extent = storage_of(tensor);

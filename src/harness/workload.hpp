@@ -38,11 +38,10 @@ class Workload {
   /// At least so many unused bytes lie before and after each slot.
   static constexpr std::int64_t guard_bytes = 256;
 
-  /// An optional input is passed if an earlier step has it, or `supplied` says that the case does.
-  /// Every other operand is, if what it needs is there and it is not kept for a step that never
-  /// comes.
+  /// An operand is passed if what it needs is there. An optional input that no earlier step has,
+  /// and an output that is kept for a step that never comes, must also be `named`.
   Workload(std::vector<ops::Step> steps, const ops::Sizes& sizes,
-           const std::function<bool(const Operand&)>& supplied);
+           const std::function<bool(const Operand&)>& named);
 
   [[nodiscard]] const std::vector<ops::Step>& steps() const { return steps_; }
   [[nodiscard]] const std::vector<Operand>& tensors(std::size_t step) const {

@@ -72,6 +72,15 @@ TEST_F(RunVerb, TrainsAndAccumulates) {
   EXPECT_THAT(load("dx.npy", DType::f16, {1, 1, 4}), ElementsAre(0, 6, 3, 3));
 }
 
+TEST_F(RunVerb, AForwardPassWritesWhatItKeepsIfAsked) {
+  save("x.npy", DType::f32, {1, 1, 4}, {1, 3, 2, 4});
+  succeed(
+      "run --op avg_pool --shape 1x1x4 --kernel 2 --after y*y --in x=x.npy --out y=y.npy "
+      "pooled=pooled.npy");
+  EXPECT_THAT(load("y.npy", DType::f32, {1, 1, 2}), ElementsAre(4, 9));
+  EXPECT_THAT(load("pooled.npy", DType::f32, {1, 1, 2}), ElementsAre(2, 3));
+}
+
 TEST_F(RunVerb, BackwardTakesForwardTensorsThatItDoesNotRead) {
   save("x.npy", DType::f32, {1, 1, 4}, {1, 2, 4, 3});
   save("y.npy", DType::f32, {1, 1, 2}, {2, 4});

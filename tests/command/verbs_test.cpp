@@ -217,6 +217,14 @@ TEST_F(Command, BenchChecksAndTimesTheFilteredCases) {
   expect_failure(1, "bench m.json", {"GPU"}, no_gpu);
 }
 
+TEST_F(Command, BenchAllowsForTermsThatCancel) {
+  manifest(
+      R"({"op": "segment_reduce", "reduce": "var", "weighted": true, "width": 4, "pass": "train",
+               "example": {"segments": 100, "mean_length": 200, "lengths": "uniform"}})");
+  const Json result = json("bench m.json --rotate 4K");
+  EXPECT_TRUE(get<bool>(get<Json::array_t>(result, "cases").at(0), "verified"));
+}
+
 TEST_F(Command, TuneUsesWarmedCandidatesAndItsWinnerOutlivesClearingTheCache) {
   manifest(stem);
   static_cast<void>(json("warm m.json --candidates 2"));

@@ -47,6 +47,20 @@ TEST_P(Boxes, EveryStrategyTakesAdaptiveWindowsThatDoNotDivide) {
   check_staged({.op = PoolOp::avg, .shape = {1, 3, 150, 4}, .output_size = {112, 6}}, Data::smooth);
 }
 
+TEST_P(Boxes, EveryStrategyEnlargesAnyAxis) {
+  const Pooling enlarged[] = {
+      {.shape = {2, 4, 1, 8, 8}, .output_size = {2, 4, 4}, .argmax = Argmax::plane},
+      {.op = PoolOp::avg,
+       .shape = {2, 4, 2, 6, 6},
+       .output_size = {4, 3, 3},
+       .layout = Layout::channels_last},
+      {.op = PoolOp::avg, .shape = {2, 3, 4, 1, 2}, .output_size = {2, 3, 4}}};
+  for (const Pooling& pooling : enlarged) {
+    check({.pooling = pooling, .pass = GetParam()});
+    check_staged(pooling, Data::smooth);
+  }
+}
+
 TEST_P(Boxes, EveryStrategyTransposesEitherSide) {
   check_staged({.op = PoolOp::avg,
                 .shape = {2, 40, 5, 9, 14},

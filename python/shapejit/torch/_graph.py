@@ -46,10 +46,8 @@ def _check_rows(caller: str, name: str, values: Tensor, rows: int, what: str, di
 def _reduce(caller: str, groups: Groups, values: Tensor, names: Sequence[str]) -> Sequence[Tensor]:
     reason = obstacle(values, groups.ids) if names[0] in NAMES else f"the reduction is {names[0]}"
     count(caller, reason)
-    return _reduce_in_pytorch(groups, values, names) if reason else groups.reduce(values, names)
-
-
-def _reduce_in_pytorch(groups: Groups, values: Tensor, names: Sequence[str]) -> Sequence[Tensor]:
+    if not reason:
+        return groups.reduce(values, names)
     ids, size, zero_ties = groups.ids, groups.size, groups.zero_ties
     return [_graph_fallback.reduce(values, ids, size, name, zero_ties) for name in names]
 
@@ -117,16 +115,15 @@ class Graph:
             if weights.dim() > 2 or weights.shape[1:] != x.shape[1 : weights.dim()]:
                 complaint = f"have shape {tuple(weights.shape)}, but x has {tuple(x.shape)}"
                 raise bad_argument(caller, "weights", f"{complaint}; their heads must agree")
-        reason = obstacle(x, sources.ids, weights)
-        count(caller, reason)
         targets = self._targets
-        if not reason:
+        if not obstacle(x, sources.ids, weights):
+            count(caller, "")
             results = _groups.aggregate(x, sources.ids, targets, self._kept, names, weights)
         else:
             rows = x.index_select(0, sources.ids)
             if weights is not None:
                 rows = rows * weights.view(*weights.shape, *[1] * (x.dim() - weights.dim()))
-            results = _reduce_in_pytorch(targets, rows, names)
+            results = _reduce(caller, targets, rows, names)
         return results[0] if isinstance(reduce, str) else tuple(results)
 
     def reduce(self, messages: Tensor, reduce: str | Sequence[str] = "sum") -> Any:

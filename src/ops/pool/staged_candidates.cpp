@@ -74,9 +74,11 @@ PassEstimate pass_estimate(const Job& job, const BoxRule& rule, const Staging& s
     return real(transposed ? vector : 1) *
            bank_conflicts(sizes, steps, (transposed ? 1 : vector) * job.element_bytes());
   };
-  const bool scatters = rule.separate && job.backward && job.options.rule == GradientRule::by_tap &&
-                        std::ranges::any_of(tiling, &AxisTiling::is_long) &&
-                        !(last && (rule.direct || needs_x(job.options)));
+  const bool scatters =
+      rule.separate && job.backward && job.options.rule == GradientRule::by_tap &&
+      std::ranges::any_of(tiling, &AxisTiling::is_long) &&
+      !(last && (placement_of(job, rule, true) == Placement::global || needs_x(job.options) ||
+                 job.options.accumulate || job.expressions));
   TileCost cost = tile_cost(job, tiling, rule.lanes, paired ? 2 : 1, first, last, scatters);
   if (rule.separate) cost.instructions += 30;  // Finding its place among the carries.
   return {real(std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies())),

@@ -141,6 +141,7 @@ OperandTable operands_of(const Backward<SegmentReduce>& gradients, WorkspaceByte
       dweights.optional = true;
       dweights.needs = "x";
       dweights.terms = problem.width;
+      dweights.cancels = has_statistics(problem);
     } else if (arguments.dweights != nullptr) {
       reject_argument(op_name, "dweights", "is set, but there are no weights");
     }

@@ -209,8 +209,9 @@ struct ForwardTile {
       }
     }
     Carry reduced[d.count * plane];
-    const Carry* const results = d.span > 1 ? reduced : planes;
-    if constexpr (d.span > 1) {
+    constexpr bool flat = d.span == 1 && d.count == 1;
+    const Carry* const results = flat ? planes : reduced;
+    if constexpr (!flat) {
 #pragma unroll
       for (int index = 0; index < plane; ++index) {
         slide<Pack, d, plane>(planes + index, reduced + index);
