@@ -42,7 +42,7 @@ pool::Description describe_any(const shapejit::Problem& problem) {
   throw std::runtime_error(problem.to_json() + " is no dense pooling");
 }
 
-std::vector<Contest> read_contests(const char* path) {
+std::vector<Contest> read_contests(const char* path, bool backward) {
   std::ifstream file(path);
   std::vector<Contest> contests;
   for (std::string line; std::getline(file, line);) {
@@ -51,6 +51,7 @@ std::vector<Contest> read_contests(const char* path) {
     const auto problem = describe_any<shapejit::MaxPool, shapejit::AvgPool, shapejit::LpPool>(
         shapejit::Problem::from_json(row["problem"].dump()));
     const pool::Job job = pool::main_job(problem, pool::Arrangement(problem));
+    if (job.backward != backward) continue;
     Contest contest{pool::least_bytes(job), {}};
     for (const pool::Candidate& candidate : pool::candidates_of(job)) {
       const double time = row["times_us"].value(candidate.strategy().to_string(), 0.0);
@@ -135,9 +136,10 @@ void print(const std::vector<Contest>& contests, const pool::WeightTable& weight
 
 int main(int count, char** arguments) try {
   if (count != 2) throw std::runtime_error("usage: fit_costs TIMINGS.jsonl");
-  const std::vector<Contest> contests = read_contests(arguments[1]);
-  print(contests, pool::fitted_weights);
-  print(contests, fit(contests, pool::fitted_weights));
+  for (const bool backward : {false, true}) {
+    const std::vector<Contest> contests = read_contests(arguments[1], backward);
+    print(contests, fit(contests, pool::fitted_weights[backward ? 1 : 0]));
+  }
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 2;

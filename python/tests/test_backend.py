@@ -69,9 +69,10 @@ CHAINS = {
 def test_a_chain_is_one_op(name, layout):
     x = randn(2, 4, 6, 6).detach().contiguous(memory_format=layout).requires_grad_()
     inputs, left = (x, randn(4, 1, 1), randn(1, 4, 1, 1)), []
-    assert_close(
-        results_of(compiled(CHAINS[name], left), *inputs), results_of(CHAINS[name], *inputs)
-    )
+    # On a GPU, PyTorch's own gradient of a padded average is wrong in channels last.
+    expected = results_of(CHAINS[name], x.contiguous(), *inputs[1:])[:2]
+    strides = [CHAINS[name](*inputs).stride()]
+    assert_close(results_of(compiled(CHAINS[name], left), *inputs), (*expected, strides))
     assert fused() == 1
     assert not {"mul", "add", "sub", "relu", "relu_", "sigmoid", "eq"} & set(left)
 

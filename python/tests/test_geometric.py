@@ -69,6 +69,8 @@ def test_a_layer_gives_the_same(given, name):
     make, names = layers.LAYERS[name]
     theirs, ours = pair_of(make())
     arguments = [given[each] for each in names.split()]
+    if name == "MeshCNNConv" and DEVICE != "cpu":
+        pytest.skip("the layer puts its messages on the CPU")
     expected = results_of(theirs, arguments)
     assert not sj.report()
     tolerance = {"rtol": 1e-5, "atol": 1e-5} if name == "MeshCNNConv" else {}  # It casts to f32.

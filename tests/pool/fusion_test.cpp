@@ -223,6 +223,21 @@ TEST(Expressions, AnEmptyBatchGivesItsOperandsZeros) {
   EXPECT_EQ(gradient.values(), Values(3));
 }
 
+TEST(Expressions, PooledIsKeptOnlyWhereASlopeDependsOnY) {
+  const auto keeps = [](const char* after) {
+    const AvgPool pool{.shape = {1, 1, 4}, .kernel = 1, .after = after};
+    const OperandTable table = detail::ProblemAccess::operands(pool);
+    const AnyArguments arguments(table, {});
+    return std::ranges::count(arguments.operands(), "pooled", &Operand::name) > 0;
+  };
+  for (const char* after : {"y", "y - x", "(y - x)", "((y - x) + (x > 0) * x)"}) {
+    EXPECT_FALSE(keeps(after)) << after;
+  }
+  for (const char* after : {"(y - x) * x", "y - x > 0", "(y + x) ? x : 0", "y + y * x", "x / y"}) {
+    EXPECT_TRUE(keeps(after)) << after;
+  }
+}
+
 TEST(Expressions, ErrorsNameTheField) {
   const auto expect = [](MaxPool problem, std::string_view field, const std::string& words) {
     problem.shape = {1, 2, 8};

@@ -62,15 +62,19 @@ std::string_view input_in_after(const Description& problem) {
 /// Whether it is y plus or minus terms that do not name y, so that no slope depends on y.
 bool only_adds_to_y(std::string_view after) {
   const std::vector<std::string_view> tokens = tokens_of(after);
-  if (tokens.empty() || tokens == std::vector<std::string_view>{"y"}) return true;
-  if (tokens[0] != "y" || (tokens[1] != "+" && tokens[1] != "-")) return false;
-  return std::ranges::all_of(tokens.begin() + 1, tokens.end(), [depth = 0](auto token) mutable {
-    depth += (token == "(" ? 1 : 0) - (token == ")" ? 1 : 0);
-    const bool is_word = is_word_letter(token[0]);
-    const bool is_looser = is_word ? token == "and" || token == "or" || token == "not_eq"
-                                   : token.find_first_of("?<>=!&|^,") == 0;
-    return token != "y" && (depth > 0 || !is_looser);
-  });
+  auto token = std::ranges::find_if(tokens, [](auto each) { return each != "("; });
+  if (token == tokens.end() || *token != "y") return false;
+  int depth = 0;
+  for (bool ends_sum = true; ++token != tokens.end();) {
+    if (*token == "y" || (ends_sum && *token != "+" && *token != "-" && *token != ")"))
+      return false;
+    const bool is_looser = *token == "and" || *token == "or" || *token == "not_eq" ||
+                           token->find_first_of("?<>=!&|^,") == 0;
+    if (depth == 0 && is_looser) return false;
+    ends_sum = depth == 0 && *token == ")";
+    depth += (*token == "(" ? 1 : 0) - (*token == ")" && !ends_sum ? 1 : 0);
+  }
+  return true;
 }
 
 double price_of(std::string_view text) {

@@ -128,7 +128,7 @@ void add_plane_team(const Job& job, const Units& units, std::int64_t team,
       candidates.push_back(
           {&plane_algorithm,
            {units.lanes, units.chunk, team, unroll, fill, teams.threads},
-           {.regime = Regime::plane,
+           {.regime = Regime::looping,
             .blocks = std::ceil(outputs * sharing * real(units.chunk) / real(teams.threads)),
             .threads = real(round_up(teams.threads, 32)),
             .registers = crowded ? (unroll > 5 ? 48.0 : 40.0) : 32.0,
@@ -201,19 +201,22 @@ void add_cover_candidates(const Job& job, std::vector<Candidate>& candidates) {
           60 + elements * (masked ? 4 : 1) + 3 * real(rows) + covering * receive;
       const double turns_each =
           std::max(real(lanes * job.element_bytes()) / 4, 2.0) + (masked ? 16 : 0);
+      // Rows that are stored one after another share the sectors at their ends.
+      const double traffic = rows > 1 ? 1 + 32 / (columns * real(lanes * job.element_bytes())) : 1;
       for (const std::int64_t turns : {1, 2, 4}) {
         if (items > real(most_blocks) * threads ||
             (turns > 1 && (elements * real(turns) > 32 || job.sums_planes())))
           break;
         candidates.push_back({&cover_algorithm,
                               {lanes, rows, turns, threads},
-                              {.regime = Regime::cover,
+                              {.regime = Regime::looping,
                                .blocks = std::ceil(items / real(threads * turns)),
                                .threads = threads,
                                .registers = 28 + 1.5 * elements,
                                .instructions = real(turns) * instructions,
                                .wavefronts = real(turns) * (covering + real(rows)) * turns_each,
                                .round_trips = real(turns) * covering * 0.4,
+                               .traffic = traffic,
                                .code = real(turns) * (60 + receive + elements)}});
       }
     }

@@ -14,7 +14,8 @@ std::vector<Strategy> rank(const Job& job, const std::vector<Candidate>& candida
   std::vector<std::pair<double, std::size_t>> order;
   order.reserve(candidates.size());
   for (const Candidate& candidate : candidates) {
-    order.emplace_back(cost_of(bytes, candidate.estimate, fitted_weights), order.size());
+    order.emplace_back(cost_of(bytes, candidate.estimate, fitted_weights[job.backward ? 1 : 0]),
+                       order.size());
   }
   const std::size_t count = std::min(limit, order.size());
   std::partial_sort(order.begin(), order.begin() + static_cast<std::ptrdiff_t>(count), order.end());

@@ -13,7 +13,7 @@ namespace shapejit::ops::pool {
 inline constexpr double multiprocessors = 132;
 
 /// The ways of using the GPU that are priced apart.
-enum class Regime { tile, staged, plane, cover, narrow_tile, direct_passes, staged_passes, line };
+enum class Regime { tile, staged, looping, narrow_tile, direct_passes, staged_passes, line };
 
 /// What a launch asks of the GPU, estimated from the shape alone.
 struct ResourceEstimate {
@@ -81,8 +81,9 @@ struct Weights {
   double start;       ///< Per launch.
 };
 
-using WeightTable = std::array<Weights, 8>;
-extern const WeightTable fitted_weights;
+using WeightTable = std::array<Weights, 7>;
+/// Forward, then backward.
+extern const std::array<WeightTable, 2> fitted_weights;
 
 /// The estimated time, in clock cycles.
 double cost_of(double least_bytes, const ResourceEstimate& estimate, const WeightTable& weights);

@@ -142,9 +142,7 @@ void add_boxes(const Job& job, const TileShape& shape, const BoxRule& rule, cons
       estimate.round_trips +=
           (std::ceil(pass.items / estimate.threads) - turns) * pass.cost.instructions / 500;
       estimate.registers =
-          std::max(estimate.registers,
-                   std::clamp(pass.cost.registers * (rule.direct && job.has_marks() ? 1.25 : 1),
-                              32.0, 168.0));
+          std::max(estimate.registers, std::clamp(pass.cost.registers, 32.0, 168.0));
       estimate.code += pass.cost.instructions;
     }
     candidates.push_back(

@@ -3,6 +3,7 @@
 #include "ops/pool/planner.hpp"
 #include "support/dtype.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace shapejit::ops::pool {
@@ -73,6 +74,7 @@ TileCost tile_cost(const Job& job, const Tiling& tiling, std::int64_t lanes, dou
   Prices price =
       job.backward ? backward_prices(job, real(lanes)) : forward_prices(job, real(lanes));
   double held = 0;
+  double summing = 0;
   if (const Expressions* const fused = job.expressions.get()) {
     // Each slope costs about what the value does.
     const double on_x = fused->before_price * (job.backward ? 2 + 0.5 * fused->broadcast : 1);
@@ -80,22 +82,37 @@ TileCost tile_cost(const Job& job, const Tiling& tiling, std::int64_t lanes, dou
     price.source += real(lanes) * (job.backward ? on_y : on_x + 1.5);
     price.destination += real(lanes) * (job.backward ? on_x + 1 : on_y + 1);
     held = real(lanes) * fused->broadcast * (job.sums_planes() ? 2 : 1);
+    summing = job.sums_planes() ? 8 * held : 0;
+    if (fused->options.after_reads_input && !job.backward)
+      held += 0.8 * real(lanes * size.destinations);
   }
   double safe = 1;
-  for (const AxisTiling& along : tiling) safe *= std::max(along.safe_end - along.safe_begin, 0);
-  const double sources = real(size.sources);
+  double present = 1;  // A lone tile knows which of its sources are padding.
+  for (int axis = 0; axis < 3; ++axis) {
+    const AxisTiling& along = tiling[static_cast<std::size_t>(axis)];
+    const bool is_lone = !job.dynamic && tiles_along(along, job.destinations(axis)) == 1;
+    const double inside = real(std::min<std::int64_t>(along.span, job.sources(axis)));
+    safe *= is_lone ? inside : std::max(along.safe_end - along.safe_begin, 0);
+    present *= is_lone ? inside / along.span : 1;
+  }
+  const double sources = real(size.sources) * present;
   const double destinations = real(size.destinations);
   const double loads = sources * (first ? tensor_count(job, !job.backward) * pieces : 1);
   const double stores = destinations * (last ? tensor_count(job, job.backward) * pieces : 1);
   const double source_bytes = real(job.backward ? job.y_side_bytes() : job.x_side_bytes());
   const double source_words = std::ceil(source_bytes * real(lanes) / 4);
   const double wide = job.element_bytes() == 8 ? 2 : 1;
-  return {50 + (loads + stores) * (pieces > 1 ? 1.5 : 1) + (sources - safe) * (1 + source_words) +
-              wide * ((first ? sources * price.source : 0) + real(size.merges) * price.merge +
-                      (last ? destinations * price.destination : 0)),
-          loads, stores,
-          20 + wide * held + 0.5 * sources * source_words +
-              0.5 * wide * destinations * price.state_words};
+  // Long windows keep their states, marks and all, and not only what was read.
+  const double live_words = job.has_marks() && std::ranges::any_of(tiling, &AxisTiling::is_long)
+                                ? 0.6 * price.state_words
+                                : 0.5 * source_words;
+  return {
+      50 + summing + (loads + stores) * (pieces > 1 ? 1.5 : 1) +
+          (sources - safe) * (1 + source_words) +
+          wide * ((first ? sources * price.source : 0) + real(size.merges) * present * price.merge +
+                  (last ? destinations * price.destination : 0)),
+      loads, stores,
+      20 + wide * held + sources * live_words + 0.5 * wide * destinations * price.state_words};
 }
 
 double warp_turns(const Job& job, const Tiling& tiling, std::int64_t lanes, std::int64_t chunk,

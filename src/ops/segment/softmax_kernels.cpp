@@ -50,9 +50,7 @@ struct Knobs {
 };
 
 // A tile has a fixed cost, so a thread takes as much as its registers hold.
-constexpr Knobs variations[] = {{16, 128, 128}, {16, 192, 128}, {16, 256, 128}, {16, 128, 256},
-                                {8, 128, 128},  {16, 64, 256},  {16, 64, 128},  {16, 96, 256},
-                                {16, 160, 128}, {16, 256, 64}};
+constexpr Knobs variations[] = {{16, 256, 128}, {16, 256, 64}, {8, 128, 128}, {16, 128, 256}};
 
 Runs runs_for(const Pass& pass, const Knobs& knobs) {
   const std::int64_t width = pass.problem.width;

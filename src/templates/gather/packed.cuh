@@ -80,9 +80,12 @@ class PackedMax {
 
   SHAPEJIT_DEVICE bool finish(const GatherParams& params, const Columns<Config>& columns,
                               i32 segment) const {
-    Word least = states_[0].value;
+    Word least{};
 #pragma unroll
-    for (int i = 1; i < words; ++i) least = minimum<true>(least, states_[i].value);
+    for (int i = 0; i < words; ++i) {
+      if (columns.has(i / Piece::word_count * Config::vector))
+        least = minimum<true>(least, states_[i].value);
+    }
     const Word worst = lowest<Word>();
     if constexpr (paired) {
       if (equal_halves(maximum<false>(least, worst), worst) != 0) return false;
