@@ -71,8 +71,9 @@ struct Score {
   double misfit = 0;  ///< The mean error in log time.
 };
 
+/// With `dread`, one large loss counts for more than several small ones.
 Score score_of(const std::vector<Contest>& contests, const pool::WeightTable& weights,
-               double softness) {
+               double softness, double dread) {
   Score score;
   std::vector<double> predicted;
   for (const Contest& contest : contests) {
@@ -87,7 +88,8 @@ Score score_of(const std::vector<Contest>& contests, const pool::WeightTable& we
       const double measured = contest.timings[index].log_cycles;
       const double chance = std::exp((least - predicted[index]) / softness);
       chances += chance;
-      lost += chance * (measured - contest.timings[0].log_cycles);
+      const double behind = measured - contest.timings[0].log_cycles;
+      lost += chance * behind * (1 + dread * behind);
       score.misfit += std::abs(predicted[index] - measured) / pool::real(std::ssize(predicted));
     }
     score.regret += lost / chances;
@@ -101,8 +103,8 @@ using Row = std::array<double, sizeof(pool::Weights) / sizeof(double)>;
 /// Scales one weight at a time, in ever smaller steps, for as long as that helps.
 pool::WeightTable fit(const std::vector<Contest>& contests, pool::WeightTable weights) {
   const auto loss = [&](const pool::WeightTable& tried) {
-    const Score score = score_of(contests, tried, 0.015);
-    return score.regret + 0.1 * score.misfit;
+    const Score score = score_of(contests, tried, 0.015, 8);
+    return score.regret + 0.3 * score.misfit;
   };
   double best = loss(weights);
   for (const double step : {1.6, 1.6, 1.6, 1.3, 1.3, 1.3, 1.1, 1.1, 1.1, 1.03, 1.03}) {
@@ -129,7 +131,7 @@ void print(const std::vector<Contest>& contests, const pool::WeightTable& weight
     fmt::print("    {{{:.3g}}},\n", fmt::join(std::bit_cast<Row>(row), ", "));
   }
   fmt::print("pick {:.1f}% of the best timed speed, over {} problems\n",
-             100 * std::exp(-score_of(contests, weights, 1e-9).regret), contests.size());
+             100 * std::exp(-score_of(contests, weights, 1e-9, 0).regret), contests.size());
 }
 
 }  // namespace

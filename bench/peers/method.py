@@ -87,7 +87,8 @@ def measure(
 ) -> Timing:
     """Needs a stream other than the default. A form slower than `give_up_us` is timed once."""
     launches = [form.bind(inputs) for inputs in sets]
-    captured = None if _waits_for_host(launches[0]) else capture(launches)
+    waits = _waits_for_host(launches[0]) or (isinstance(form, Form) and form.waits)
+    captured = None if waits else capture(launches)
     if captured:
         kind, (run_round, outputs) = "graph", captured
         for output in outputs[-1]:

@@ -36,7 +36,8 @@ def rulebooks(window: Window, grid: Axes, batches: int, submanifold: bool) -> li
         options = {"subm": submanifold, "direct_table": direct_table, "do_sort": False}
         return lambda: ops.get_indice_pairs_implicit_gemm(*given, **options)[:3:2]
 
-    return [Form("hash table", partial(bind, True)), Form("unique", partial(bind, False))]
+    ways = {"unique": False} if submanifold else {"unique": False, "hash table": True}
+    return [Form(name, partial(bind, direct), not submanifold) for name, direct in ways.items()]
 
 
 def lists_of(sites: Tensor) -> tuple[Tensor, Tensor]:

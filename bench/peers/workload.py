@@ -44,6 +44,8 @@ class Form:
 
     name: str
     bind: Callable[[Inputs], Launch]
+    waits: bool = False
+    """For the host, where PyTorch does not see it."""
 
 
 @dataclass(frozen=True)

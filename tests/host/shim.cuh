@@ -119,10 +119,10 @@ static constexpr int warpSize = shapejit::host::warp_size;
 inline unsigned char* shapejit_host_shared_memory() { return SHIM::running.shared_memory; }
 
 /// Until the wait, the destination holds neither its old bytes nor its new ones.
-inline void shapejit_host_copy_async(void* shared, const void* global, unsigned bytes) {
+inline void shapejit_host_copy_async(void* shared, const void* global) {
   if (reinterpret_cast<unsigned long>(global) % 16 != 0) __builtin_trap();
   SHIM::Chunk value{};
-  __builtin_memcpy(&value, global, bytes);
+  __builtin_memcpy(&value, global, sizeof value);
   *static_cast<SHIM::Chunk*>(shared) = {0x6b6b6b6b, 0x6b6b6b6b, 0x6b6b6b6b, 0x6b6b6b6b};
   SHIM::running.start_copy(static_cast<SHIM::Chunk*>(shared), value);
 }

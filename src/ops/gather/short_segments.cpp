@@ -19,6 +19,10 @@ bool averages_gradient(const KernelRole& role) {
   return role.gradient() && role.reduction.scale != device::Scale::none;
 }
 
+bool has_lone_halves(const KernelRole& role) {
+  return widest_vector(role) * role.value_bytes() == 2;
+}
+
 /// Enough for the compiler to spill nothing.
 std::int64_t registers_for(const KernelRole& role, const BlockConfig& config) {
   const std::int64_t slot = config.pieces * ceil_div(config.vector * role.operand_bytes(), 4) +
@@ -55,17 +59,20 @@ std::vector<BlockConfig> short_configs(const KernelRole& role) {
   const bool crowded = role.term == device::Term::marked &&
                        (role.value_bytes() == 2 ||
                         !std::has_single_bit(static_cast<std::uint64_t>(role.reduction.width)));
-  const std::int64_t batch = std::clamp<std::int64_t>(typical + 1, 2, crowded ? 3 : 4);
+  const std::int64_t batch = std::clamp<std::int64_t>(typical + 1, 2,
+                                                      has_lone_halves(role) ? 2
+                                                      : crowded             ? 3
+                                                                            : 4);
   return {short_config(role, batch, 16), short_config(role, batch == 4 ? 3 : 4, 16),
           short_config(role, 2, 32), short_config(role, 6, 16)};
 }
 
 // On an H100, `rows` took up to 1.9 times as long even on rows of 384 to 1,024 bytes. It won only
 // the gradient of an average over overlapping windows: 130 against 136 us for a lidar scan's rows
-// of 256 bytes, and 229 against 268 for 512.
+// of 256 bytes, 229 against 268 for 512, and 130 against 192 for 33 halves.
 bool short_leads(const KernelRole& role) {
   return !averages_gradient(role) || typical_entries(role) == 1 ||
-         role.reduction.width * role.value_bytes() < 256;
+         role.reduction.width * role.value_bytes() < (has_lone_halves(role) ? 64 : 256);
 }
 
 }  // namespace shapejit::ops::gather

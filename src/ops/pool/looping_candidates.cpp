@@ -197,8 +197,13 @@ void add_cover_candidates(const Job& job, std::vector<Candidate>& candidates) {
           mean_covering(d, 1) * mean_covering(h, rows) * mean_covering(w, along_width ? lanes : 1);
       const double elements = real(rows * lanes);
       const double receive = 30 + (along_width ? 6 : 5 * real(lanes)) + elements * 3;
+      const Expressions* const fused = job.expressions.get();
+      const double slopes = fused == nullptr
+                                ? 0
+                                : elements * fused->before_price * (2 + 0.5 * fused->broadcast) +
+                                      (job.sums_planes() ? 16 * real(lanes) * fused->broadcast : 0);
       const double instructions =
-          60 + elements * (masked ? 4 : 1) + 3 * real(rows) + covering * receive;
+          60 + slopes + elements * (masked ? 4 : 1) + 3 * real(rows) + covering * receive;
       const double turns_each =
           std::max(real(lanes * job.element_bytes()) / 4, 2.0) + (masked ? 16 : 0);
       // Rows that are stored one after another share the sectors at their ends.

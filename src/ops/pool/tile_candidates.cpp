@@ -1,5 +1,6 @@
 #include "ops/pool/planner.hpp"
 #include "ops/pool/stage.hpp"
+#include "ops/pool/staging.hpp"
 #include "ops/pool/tile_cost.hpp"
 
 #include <algorithm>
@@ -60,6 +61,10 @@ void add_tile_candidates(const Job& job, std::vector<Candidate>& candidates) {
             const double items =
                 real(plane_count(job.geometry) / lanes) * tiles[0] * tiles[1] * tiles[2];
             if (items > real(most_blocks) * threads) break;
+            const bool narrow =
+                chunk * lanes * job.element_bytes() < 32 || lanes * job.element_bytes() < 4;
+            // On an H100 such a tile was the fastest in one problem of fifty.
+            if (narrow && cost.registers > 80 && can_stage(job)) break;
             const double across = std::max(real(threads) / real(chunk), 1.0);
             const double rereads =
                 reread(tiling[2], across, job.sources(2)) *
@@ -68,10 +73,7 @@ void add_tile_candidates(const Job& job, std::vector<Candidate>& candidates) {
             candidates.push_back(
                 {&tile_algorithm,
                  {lanes, shape[0], shape[1], shape[2], chunk, threads},
-                 {.regime =
-                      chunk * lanes * job.element_bytes() < 32 || lanes * job.element_bytes() < 4
-                          ? Regime::narrow_tile
-                          : Regime::tile,
+                 {.regime = narrow ? Regime::narrow_tile : Regime::tile,
                   .blocks = std::ceil(items / threads),
                   .threads = threads,
                   .registers = std::clamp(cost.registers, 24.0, 168.0),

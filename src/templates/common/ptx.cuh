@@ -270,23 +270,15 @@ SHAPEJIT_DEVICE u8* shared_memory() {
 #endif
 }
 
-/// Starts to copy `bytes`, up to 16, from global to shared memory, and to clear the rest of the 16.
-/// Both addresses are aligned to that many.
-SHAPEJIT_DEVICE void copy_async(void* shared, const void* global, u32 bytes = 16) {
+/// Starts to copy 16 aligned bytes from global to shared memory.
+SHAPEJIT_DEVICE void copy_async(void* shared, const void* global) {
 #if SHAPEJIT_SM >= 800
   const auto address = static_cast<u32>(__cvta_generic_to_shared(shared));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global),
-               "r"(bytes)
-               : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global) : "memory");
 #elif SHAPEJIT_SM
-  if (bytes == 16) {
-    *static_cast<uint4*>(shared) = *static_cast<const uint4*>(global);
-  } else {
-    memset(shared, 0, 16);
-    memcpy(shared, global, bytes);
-  }
+  *static_cast<uint4*>(shared) = *static_cast<const uint4*>(global);
 #else
-  shapejit_host_copy_async(shared, global, bytes);
+  shapejit_host_copy_async(shared, global);
 #endif
 }
 

@@ -62,9 +62,9 @@ struct Box {
     return (0 - reinterpret_cast<u64>(start)) % 16 / sizeof(E);
   }
 
-  /// A run's first chunk brings along what lies before it in the tensor.
+  /// A run brings along what shares a chunk with it, up to the tensor's `last` element.
   template <int Threads, class E>
-  SHAPEJIT_DEVICE void copy_whole_chunks(const E* elements, E* buffer) const {
+  SHAPEJIT_DEVICE void copy_whole_chunks(const E* elements, E* buffer, I last) const {
     constexpr int per_chunk = 16 / sizeof(E);
     const int chunks = divide_up(region.run_size - 1, per_chunk) + 1;
 #pragma unroll 1
@@ -73,8 +73,12 @@ struct Box {
       const Run run = run_of(chunk, chunks);
       const int at = chunk * per_chunk - static_cast<int>(run.global & (per_chunk - 1));
       if (run.length == 0 || at >= run.length) continue;
-      copy_async(buffer + run.shared + at, elements + run.global + at,
-                 lesser(run.length - at, per_chunk) * sizeof(E));
+      if (last - (run.global + at) >= per_chunk - 1) {
+        copy_async(buffer + run.shared + at, elements + run.global + at);
+      } else {
+#pragma unroll 1
+        for (int i = at; i < run.length; ++i) buffer[run.shared + i] = elements[run.global + i];
+      }
     }
   }
 

@@ -271,11 +271,25 @@ struct StagedBlock {
     }
   }
 
-  template <Placement Where, bool Aligned, class E>
-  static SHAPEJIT_DEVICE void fetch(const Part& box, void* tensor, E* buffer) {
-    if constexpr (Where != global && !Aligned && Config::starts_aligned) {
-      box.template copy_whole_chunks<Config::threads>(static_cast<const E*>(tensor), buffer);
-    } else if constexpr (Where != global) {
+  SHAPEJIT_DEVICE I last_offset(bool of_x) const {
+    const auto last = [&](int axis) {
+      return I(of_x ? geometry.axes[axis].input : geometry.axes[axis].output) - 1;
+    };
+    const Place<I> place{geometry.group.count == 1 ? 0 : I(params.geometry.group.count) - 1,
+                         I(outer_count(geometry, params)) - 1,
+                         I(geometry.inner.count) - 1,
+                         {last(0), last(1), last(2)}};
+    return of_x ? place.x_offset(geometry) : place.y_offset(geometry);
+  }
+
+  template <bool OfX, bool Aligned, class E>
+  SHAPEJIT_DEVICE void fetch(void* tensor, E* buffer) const {
+    const Part& box = OfX == backward ? destination : source;
+    constexpr Placement where = OfX == backward ? of_destination : of_source;
+    if constexpr (where != global && !Aligned && Config::starts_aligned) {
+      box.template copy_whole_chunks<Config::threads>(static_cast<const E*>(tensor), buffer,
+                                                      last_offset(OfX));
+    } else if constexpr (where != global) {
       box.template copy<Config::threads, Aligned, true>(tensor, buffer);
     }
   }
@@ -283,18 +297,18 @@ struct StagedBlock {
   SHAPEJIT_DEVICE void copy_in() const {
     constexpr const Options& options = Config::options;
     if constexpr (!backward) {
-      fetch<of_source, Config::x_aligned>(source, params.x, x);
+      fetch<true, Config::x_aligned>(params.x, x);
     } else {
-      fetch<of_source, Config::y_aligned>(source, params.dy, dy);
-      if constexpr (reads_y(options.rule)) fetch<of_source, Config::y_aligned>(source, params.y, y);
+      fetch<false, Config::y_aligned>(params.dy, dy);
+      if constexpr (reads_y(options.rule)) fetch<false, Config::y_aligned>(params.y, y);
       if constexpr (reads_mark(options.rule)) {
-        fetch<of_source, Config::mark_aligned>(source, params.mark, mark);
+        fetch<false, Config::mark_aligned>(params.mark, mark);
       }
       if constexpr (needs_x(options)) {
-        fetch<of_destination, Config::x_aligned>(destination, params.x, x);
+        fetch<true, Config::x_aligned>(params.x, x);
       }
       if constexpr (options.accumulate) {
-        fetch<of_destination, Config::x_aligned>(destination, params.dx, dx);
+        fetch<true, Config::x_aligned>(params.dx, dx);
       }
     }
     wait_for_copies();
