@@ -150,6 +150,8 @@ class Pooling(Ragged):
             return super().forms(peer)
         if self.reduce not in ("max", "mean"):
             raise UnsupportedError("it has only a maximum and an average")
+        if self.rulebook.dtype == torch.bfloat16:
+            raise UnsupportedError("it has no bf16")
         return [spconv.pooling(self.reduce, *self.tables())]
 
 
