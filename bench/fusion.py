@@ -140,6 +140,13 @@ def steps_of(name: str) -> list[Call]:
     return [training_step(each, x) for each in sides]
 
 
+def kernel_microseconds(step: Call) -> float:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        step()
+        torch.cuda.synchronize()
+    return sum(event.device_time_total for event in profile.key_averages())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", choices=["chains", "models", *CHAINS, *MODELS])
@@ -149,7 +156,9 @@ def main() -> None:
     if chains := [name for name in CHAINS if {name, "chains"} & set(names)]:
         time_chains(chains)
     for name in (name for name in MODELS if {name, "models"} & set(names)):
-        print_pair(f"{name}: us under Inductor, shapejit", steps_of(name), 3, 5)
+        steps = steps_of(name)
+        print_pair(f"{name}: us under Inductor, shapejit", steps, 3, 7)
+        print(f"{'  on the GPU':44}", *(f"{kernel_microseconds(each):10.2f}" for each in steps))
 
 
 if __name__ == "__main__":

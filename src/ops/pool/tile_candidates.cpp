@@ -44,6 +44,7 @@ void add_tile_candidates(const Job& job, std::vector<Candidate>& candidates) {
   const std::int64_t narrowest =
       std::max<std::int64_t>(widest / (tap_count(job.geometry) > 16 ? 4 : 2), 1);
   const double share = source_share(job);
+  const bool is_staged_too = can_stage(job) && !is_mixed(job) && job.geometry.inner.count <= 1024;
   for_each_tile(
       choices(0), choices(1), choices(2), [&](const TileShape& shape, const Tiling& tiling) {
         std::array<double, 3> tiles{};
@@ -64,7 +65,7 @@ void add_tile_candidates(const Job& job, std::vector<Candidate>& candidates) {
             const bool narrow =
                 chunk * lanes * job.element_bytes() < 32 || lanes * job.element_bytes() < 4;
             // On an H100 such a tile was the fastest in one problem of fifty.
-            if (narrow && cost.registers > 80 && can_stage(job)) break;
+            if (narrow && cost.registers > 80 && is_staged_too) break;
             const double across = std::max(real(threads) / real(chunk), 1.0);
             const double rereads =
                 reread(tiling[2], across, job.sources(2)) *
