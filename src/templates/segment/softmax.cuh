@@ -99,6 +99,17 @@ class SegmentTotals {
   u32 first_runs_[groups];  ///< Where the segment begins that is the first to end in each.
 };
 
+/// Sums of the exponentials of smaller scores stay far from both ends of the range as they are.
+template <class Config>
+SHAPEJIT_DEVICE bool is_large(const auto& x) {
+  typename Config::Real largest = 0;
+#pragma unroll
+  for (int index = 0; index < Config::run * Config::vector && !Config::backward; ++index) {
+    largest = maximum<false>(largest, magnitude(x[index / Config::vector][index % Config::vector]));
+  }
+  return largest > 32;
+}
+
 template <class Config>
 SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& tile, i32 number) {
   using Value = typename Config::Value;
@@ -137,16 +148,8 @@ SHAPEJIT_DEVICE void softmax_of_tile(const GatherParams& params, const Tile& til
     x[step] = load_constant<Config::vector>(own_x + at);
     if constexpr (Config::backward) dy[step] = load_constant<Config::vector>(own_dy + at);
   }
-  // Sums of the exponentials of smaller scores stay far from both ends of the range as they are.
-  const bool needs_maxima = totals.mark_ends(params.forward, tile, [&] {
-    Real largest = 0;
-#pragma unroll
-    for (int index = 0; index < run * Config::vector && !Config::backward; ++index) {
-      largest =
-          maximum<false>(largest, magnitude(x[index / Config::vector][index % Config::vector]));
-    }
-    return largest > 32;
-  });
+  const bool needs_maxima =
+      totals.mark_ends(params.forward, tile, [&] { return is_large<Config>(x); });
 
   // The first group stores the piece that ends a segment, and the second the one that stays open.
   const bool is_open = columns.group() == 1;
