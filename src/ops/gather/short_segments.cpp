@@ -59,10 +59,8 @@ std::vector<BlockConfig> short_configs(const KernelRole& role) {
   const bool crowded = role.term == device::Term::marked &&
                        (role.value_bytes() == 2 ||
                         !std::has_single_bit(static_cast<std::uint64_t>(role.reduction.width)));
-  const std::int64_t batch = std::clamp<std::int64_t>(typical + 1, 2,
-                                                      has_lone_halves(role) ? 2
-                                                      : crowded             ? 3
-                                                                            : 4);
+  const std::int64_t batch =
+      has_lone_halves(role) ? 2 : std::clamp<std::int64_t>(typical + 1, 2, crowded ? 3 : 4);
   return {short_config(role, batch, 16), short_config(role, batch == 4 ? 3 : 4, 16),
           short_config(role, 2, 32), short_config(role, 6, 16)};
 }

@@ -1,6 +1,7 @@
 #include "ops/pool/constants.hpp"
 #include "ops/pool/planner.hpp"
 #include "ops/pool/stage.hpp"
+#include "ops/pool/tile_cost.hpp"
 #include "support/arithmetic.hpp"
 
 #include <algorithm>
@@ -197,11 +198,7 @@ void add_cover_candidates(const Job& job, std::vector<Candidate>& candidates) {
           mean_covering(d, 1) * mean_covering(h, rows) * mean_covering(w, along_width ? lanes : 1);
       const double elements = real(rows * lanes);
       const double receive = 30 + (along_width ? 6 : 5 * real(lanes)) + elements * 3;
-      const Expressions* const fused = job.expressions.get();
-      const double slopes = fused == nullptr
-                                ? 0
-                                : elements * fused->before_price * (2 + 0.5 * fused->broadcast) +
-                                      (job.sums_planes() ? 16 * real(lanes) * fused->broadcast : 0);
+      const double slopes = elements * before_instructions(job) + summing_instructions(job, lanes);
       const double instructions =
           60 + slopes + elements * (masked ? 4 : 1) + 3 * real(rows) + covering * receive;
       const double turns_each =

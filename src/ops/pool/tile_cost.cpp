@@ -61,6 +61,17 @@ Prices backward_prices(const Job& job, double lanes) {
 
 }  // namespace
 
+double before_instructions(const Job& job) {
+  const Expressions* const fused = job.expressions.get();
+  if (fused == nullptr) return 0;
+  // Each slope costs about what the value does.
+  return fused->before_price * (job.backward ? 2 + 0.5 * fused->broadcast : 1);
+}
+
+double summing_instructions(const Job& job, std::int64_t lanes) {
+  return job.sums_planes() ? 16 * real(lanes) * job.expressions->broadcast : 0;
+}
+
 double tensor_count(const Job& job, bool x_side) {
   const std::int64_t marks = x_side ? 0 : job.options.mark_bytes;
   return real(((x_side ? job.x_side_bytes() : job.y_side_bytes()) - marks) / job.element_bytes()) +
@@ -74,15 +85,12 @@ TileCost tile_cost(const Job& job, const Tiling& tiling, std::int64_t lanes, dou
   Prices price =
       job.backward ? backward_prices(job, real(lanes)) : forward_prices(job, real(lanes));
   double held = 0;
-  double summing = 0;
   if (const Expressions* const fused = job.expressions.get()) {
-    // Each slope costs about what the value does.
-    const double on_x = fused->before_price * (job.backward ? 2 + 0.5 * fused->broadcast : 1);
+    const double on_x = before_instructions(job);
     const double on_y = fused->after_price * (job.backward ? 2 : 1);
     price.source += real(lanes) * (job.backward ? on_y : on_x + 1.5);
     price.destination += real(lanes) * (job.backward ? on_x + 1 : on_y + 1);
     held = real(lanes) * fused->broadcast * (job.sums_planes() ? 2 : 1);
-    summing = job.sums_planes() ? 8 * held : 0;
     if (fused->options.after_reads_input && !job.backward)
       held += 0.8 * real(lanes * size.destinations);
   }
@@ -107,7 +115,7 @@ TileCost tile_cost(const Job& job, const Tiling& tiling, std::int64_t lanes, dou
                                 ? 0.6 * price.state_words
                                 : 0.5 * source_words;
   return {
-      50 + summing + (loads + stores) * (pieces > 1 ? 1.5 : 1) +
+      50 + summing_instructions(job, lanes) + (loads + stores) * (pieces > 1 ? 1.5 : 1) +
           (sources - safe) * (1 + source_words) +
           wide * ((first ? sources * price.source : 0) + real(size.merges) * present * price.merge +
                   (last ? destinations * price.destination : 0)),

@@ -10,6 +10,12 @@
 /// The tile sizes worth ranking and what a tile costs, for the `tile` and `staged` candidates.
 namespace shapejit::ops::pool {
 
+/// The instructions that a fused job's `before` takes for one element of x.
+double before_instructions(const Job& job);
+
+/// Those that a thread takes to add up its operands' gradients with its neighbours'.
+double summing_instructions(const Job& job, std::int64_t lanes);
+
 /// A few tile sizes for one axis, each with its tiling.
 class AxisChoices {
  public:
