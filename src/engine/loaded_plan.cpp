@@ -12,6 +12,8 @@ namespace {
 using engine::LoadedKernel;
 
 constexpr int first_overlapping_architecture = 90;
+/// An earlier one has no such edge in its graphs.
+constexpr int first_overlapping_driver = 12030;
 
 [[noreturn]] void reject_parameters(const LoadedKernel& kernel,
                                     std::span<const std::size_t> sizes) {
@@ -57,6 +59,10 @@ class StreamQueue final : public Queue {
     return kernels_[index]->parameter_kinds;
   }
 
+  [[nodiscard]] int registers(std::size_t index) const override {
+    return kernels_[index]->registers;
+  }
+
   void fill(void* memory, unsigned char value, std::size_t bytes) const override {
     cuda::fill_device(memory, value, bytes, stream_);
   }
@@ -89,7 +95,9 @@ LoadedPlan::LoadedPlan(Problem problem, engine::Selection selection, cuda::cu::C
       selection_(std::move(selection)),
       context_(context),
       kernels_(std::move(kernels)),
-      provisional_(provisional) {
+      provisional_(provisional),
+      can_overlap_(selection_.target.architecture >= first_overlapping_architecture &&
+                   cuda::driver_version() >= first_overlapping_driver) {
   selection_.program.kernels = {};  // Launching needs no source.
 }
 
@@ -107,8 +115,7 @@ void LoadedPlan::launch(const AnyArguments& arguments, Stream stream) const {
 
 void LoadedPlan::queue(const void* arguments, Stream stream) const {
   const cuda::ContextScope scope(context_);
-  const bool can_overlap = selection_.target.architecture >= first_overlapping_architecture;
-  selection_.program.launch(arguments, StreamQueue(kernels_, stream, can_overlap));
+  selection_.program.launch(arguments, StreamQueue(kernels_, stream, can_overlap_));
 }
 
 void launch(const LoadedPlan& plan, const void* arguments, Stream stream) {

@@ -36,6 +36,7 @@ class LoadedPlan {
   cuda::cu::Context context_;
   std::vector<engine::Loader::Kernel> kernels_;
   bool provisional_;
+  bool can_overlap_;
 };
 
 }  // namespace shapejit::detail

@@ -40,6 +40,7 @@ Loader::Kernel Loader::load(const cache::Entry& entry, const jit::KernelSource& 
   if (Kernel loaded = find(entry.key, context)) return loaded;
   auto kernel = std::make_shared<LoadedKernel>(load_kernel(entry));
   kernel->parameter_kinds = jit::parameter_kinds(entry, source);
+  kernel->registers = entry.registers;
   reporter_.count(&Counters::loads);
   const std::lock_guard lock(mutex_);
   return kernels_[{entry.key, context}] = std::move(kernel);

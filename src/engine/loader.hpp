@@ -27,6 +27,7 @@ struct LoadedKernel {
   cuda::cu::Function function = nullptr;
   std::vector<std::uint32_t> parameter_sizes{};
   std::vector<ParameterKind> parameter_kinds{};
+  int registers = 0;     ///< Of a thread; 0 if unknown.
   int shared_bytes = 0;  ///< The most that it has been allowed. The loader's lock guards it.
 };
 

@@ -19,8 +19,9 @@ struct LaunchShape {
   std::array<unsigned, 3> grid{1, 1, 1};
   std::array<unsigned, 3> block{1, 1, 1};
   unsigned shared_bytes = 0;
-  /// On sm_90 and later, lets the kernel start while the plan's previous kernel drains. It must
-  /// then call `wait_for_previous_kernel()` before it touches global memory.
+  /// From sm_90 and CUDA 12.3 on, lets the kernel start while the one before it drains. Each thread
+  /// must call `wait_for_previous_kernel()` before it touches what that one may, and never read
+  /// that by `load_constant`.
   bool overlap = false;
 };
 
@@ -30,6 +31,11 @@ inline LaunchShape linear_launch(std::int64_t blocks, std::int64_t threads,
   return {.grid = {static_cast<unsigned>(blocks), 1, 1},
           .block = {static_cast<unsigned>(threads), 1, 1},
           .shared_bytes = static_cast<unsigned>(shared_bytes)};
+}
+
+inline LaunchShape overlapping(LaunchShape shape) {
+  shape.overlap = true;
+  return shape;
 }
 
 /// A program's loaded kernels and the stream of one launch.
@@ -53,6 +59,9 @@ class Queue {
       std::size_t /*kernel*/) const {
     return {};
   }
+
+  /// Of one of its threads; 0 if unknown.
+  [[nodiscard]] virtual int registers(std::size_t /*kernel*/) const { return 0; }
 
   /// Sets device memory to one byte value, in stream order.
   virtual void fill(void* memory, unsigned char value, std::size_t bytes) const = 0;

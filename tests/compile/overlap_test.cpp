@@ -16,10 +16,16 @@ TEST(Overlap, NoKernelTakesForConstantWhatTheOneBeforeMayWrite) {
   Engine engine({.cache_dir = "off", .nvrtc = real_nvrtc_path()});
   const Target target = Target::parse("sm_90");
   std::set<std::string> waiting;
-  for (const char* const json :
-       {R"({"op": "segment_reduce", "pass": "transpose"})",
-        R"({"op": "sparse_pool", "pass": "rulebook", "grid": [70000, 70000], "kernel": 2})",
-        R"({"op": "avg_pool", "shape": [1, 1, 2000, 2000], "output_size": 1})"}) {
+  for (
+      const char* const json :
+      {R"({"op": "segment_reduce", "pass": "transpose"})",
+       R"({"op": "sparse_pool", "pass": "rulebook", "grid": [70000, 70000], "kernel": 2})",
+       R"({"op": "avg_pool", "shape": [1, 1, 2000, 2000], "output_size": 1})",
+       R"({"op": "avg_pool", "shape": [8, 8, 64, 64], "output_size": 1, "pass": "backward"})",
+       R"({"op": "avg_pool", "shape": [8, 8, 9000], "kernel": 500, "stride": 1, "pass": "backward"})",
+       R"({"op": "avg_pool", "shape": [64, 64, 19, 19], "kernel": 9, "stride": 1})",
+       R"({"op": "avg_pool", "shape": [8, 64, 32, 32], "kernel": 2, "layout": "channels_last",
+            "before": "x * a", "operands": {"a": "channel"}})"}) {
     const Problem problem = Problem::from_json(json);
     const detail::ProblemKind& kind = detail::ProblemAccess::kind(problem);
     const Strategy strategy = kind.strategies(problem, 1).front();
@@ -36,8 +42,10 @@ TEST(Overlap, NoKernelTakesForConstantWhatTheOneBeforeMayWrite) {
       EXPECT_EQ(has("ld.global.nc"), name == "label_entries") << name;
     }
   }
-  EXPECT_EQ(waiting, (std::set<std::string>{"label_entries", "link_pairs", "partition", "permute",
-                                            "plane_finish", "radix_pass"}));
+  EXPECT_EQ(waiting,
+            (std::set<std::string>{"general", "general_backward", "label_entries", "line",
+                                   "link_pairs", "partition", "permute", "plane", "plane_finish",
+                                   "radix_pass", "staged", "tile", "window_gradient"}));
 }
 
 }  // namespace

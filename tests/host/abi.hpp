@@ -44,6 +44,8 @@ struct Running {
   void (*yield)();
   /// Marks the block as one that talks to others.
   void (*fence)();
+  /// Marks the thread as one that has waited for the kernel before.
+  void (*wait_for_kernel)();
   /// Writes `value` when this thread next calls `land_copies`.
   void (*start_copy)(Chunk* to, const Chunk& value);
   void (*land_copies)();

@@ -29,6 +29,7 @@ struct Thread {
   Fiber* fiber;           ///< Null until it starts.
   const char* operation;  ///< The warp-wide one that it waits in.
   unsigned mask;
+  bool owes_wait;
   unsigned long long value;
   Exchange received;
   std::vector<std::pair<Chunk*, Chunk>> copies;  ///< Started, and not yet waited for.
@@ -114,6 +115,9 @@ std::string Scheduler::run(const Launch& launch) {
   };
   running.yield = [] { scheduler().yield(); };
   running.fence = [] { scheduler().block_.fenced = true; };
+  running.wait_for_kernel = [] {
+    scheduler().block_.threads[scheduler().current_].owes_wait = false;
+  };
   running.start_copy = [](Chunk* to, const Chunk& value) {
     scheduler().block_.threads[scheduler().current_].copies.emplace_back(to, value);
   };
@@ -167,6 +171,7 @@ void Scheduler::start_block(std::size_t number) {
   for (unsigned id = 0; id < block_.alive; ++id) {
     block_.threads[id].index = index_in(launch_.block, id);
     block_.threads[id].fiber = nullptr;
+    block_.threads[id].owes_wait = launch_.overlaps;
     block_.threads[id].copies.clear();
     block_.warps[id / warp_size].alive |= 1U << id % warp_size;
     block_.ready.push_back(id);
@@ -237,6 +242,7 @@ void Scheduler::serve() {
   for (Fiber* const self = active_;;) {
     block_.threads[current_].fiber = self;
     launch_.kernel->run_thread(launch_.parameters);
+    if (block_.threads[current_].owes_wait) fail("a thread did not wait for the kernel before");
     exit_thread();
     if (block_.alive > 0) take_next();
     active_ = block_.alive > 0 ? block_.threads[current_].fiber : &caller_;

@@ -13,6 +13,7 @@ struct Launch {
   Index block;
   std::size_t shared_bytes;
   void* const* parameters;
+  bool overlaps;  ///< Each thread must then wait for the kernel before.
 };
 
 /// Runs the blocks in a shuffled order, and a block's threads in another, each until it must wait.

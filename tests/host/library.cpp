@@ -149,11 +149,13 @@ Result cuLaunchKernelEx(const LaunchConfig* config, Function function, void** pa
   if (config->shared_bytes > function->shared_limit) {
     return refuse(invalid_value, "more shared memory than its attribute allows");
   }
-  const Launch shape{kernel.entry,
-                     {config->grid[0], config->grid[1], config->grid[2]},
-                     {config->block[0], config->block[1], config->block[2]},
-                     config->shared_bytes,
-                     nullptr};
+  const Launch shape{
+      kernel.entry,
+      {config->grid[0], config->grid[1], config->grid[2]},
+      {config->block[0], config->block[1], config->block[2]},
+      config->shared_bytes,
+      nullptr,
+      config->attribute_count > 0 && config->attributes->id == programmatic_stream_serialization};
   auto copies = copy_parameters(*kernel.entry->signature, parameters);
   return submit(config->stream, [&kernel, launch = shape, copies = std::move(copies)]() mutable {
     if (kernel.library->unloaded) return complain(invalid_handle, kernel.name + ": unloaded");

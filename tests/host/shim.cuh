@@ -127,6 +127,13 @@ inline void shapejit_host_copy_async(void* shared, const void* global) {
   SHIM::running.start_copy(static_cast<SHIM::Chunk*>(shared), value);
 }
 inline void shapejit_host_wait_for_copies() { SHIM::running.land_copies(); }
+inline void shapejit_host_wait_for_kernel() { SHIM::running.wait_for_kernel(); }
+
+inline void shapejit_host_prefetch(const void* global, unsigned bytes) {
+  if ((reinterpret_cast<unsigned long>(global) | bytes) % 16 != 0) __builtin_trap();
+  const auto* const first = static_cast<const volatile unsigned char*>(global);
+  static_cast<void>(first[0] + first[bytes - 1]);
+}
 
 // Blocks.
 

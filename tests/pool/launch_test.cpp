@@ -23,6 +23,27 @@ Pooling stem(Layout layout, std::int64_t batch = 2) {
           .argmax = Argmax::window};
 }
 
+// A launch may start before the last has ended, but must read and write nothing until then.
+TEST(Launches, InOneStreamSeeEachOthersResults) {
+  const std::int64_t side = on_gpu() ? 96 : 8;
+  const std::int64_t steps = side - 2;
+  for (const Layout layout : both_layouts) {
+    const MaxPool spread{
+        .shape = {1, side, side, side}, .kernel = 3, .stride = 1, .padding = 1, .layout = layout};
+    std::vector<float> start(side * side * side);
+    start[0] = 1;
+    const std::array buffers{DeviceArray<float>(start), DeviceArray<float>(start)};
+    const auto plan = shared_engine().plan(spread);
+    const Graph graph([&](Stream stream) {
+      for (std::int64_t step = 0; step < steps; ++step) {
+        plan.launch({.x = buffers[step % 2].data(), .y = buffers[1 - step % 2].data()}, stream);
+      }
+    });
+    graph.replay();
+    EXPECT_EQ(std::ranges::count(buffers[0].download(), 1), (steps + 1) * (steps + 1));
+  }
+}
+
 class Launch : public testing::TestWithParam<Pass> {};
 
 TEST_P(Launch, AnyTensorMayStartOneElementPastAlignment) {

@@ -83,6 +83,10 @@ __global__ void copy_in(int* data, int with_wait) {
   __syncthreads();
   data[0] = cells.w;
 }
+
+__global__ void wait_below(int*, int threads) {
+  if (threadIdx.x < threads) shapejit_host_wait_for_kernel();
+}
 #endif
 )";
 
@@ -128,9 +132,8 @@ Compiled compile(const char* source, const char* expression) {
   return compiled;
 }
 
-/// Launches a kernel above.
-cuda::cu::Result launch(const char* kernel, int* data, int value, unsigned threads = 1,
-                        unsigned shared_bytes = 0, Stream stream = nullptr, unsigned blocks = 1) {
+/// A kernel above.
+cuda::cu::Function load(const char* kernel) {
   const Compiled compiled = compile(kernels, kernel);
   if (compiled.cubin.empty()) throw std::runtime_error(compiled.log);
   const cuda::cu::Api& api = cuda::driver();
@@ -142,9 +145,14 @@ cuda::cu::Result launch(const char* kernel, int* data, int value, unsigned threa
               "load");
   cuda::check(api.cuLibraryGetKernel(&handle, library, compiled.name.c_str()), "find the kernel");
   cuda::check(api.cuKernelGetFunction(&function, handle), "find the function");
+  return function;
+}
+
+cuda::cu::Result launch(const char* kernel, int* data, int value, unsigned threads = 1,
+                        unsigned shared_bytes = 0, Stream stream = nullptr, unsigned blocks = 1) {
   void* parameters[] = {static_cast<void*>(&data), &value};
-  return api.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, parameters,
-                            nullptr);
+  return cuda::driver().cuLaunchKernel(load(kernel), blocks, 1, 1, threads, 1, 1, shared_bytes,
+                                       stream, parameters, nullptr);
 }
 
 std::vector<int> counting(int count) {
@@ -208,6 +216,20 @@ TEST_F(StandIn, ShowsAMissingBarrier) {
     const DeviceArray<int> data(counting(64));
     ASSERT_EQ(launch("rotate", data.data(), with_barrier, 64), 0);
     EXPECT_EQ(data.download() == rotated, with_barrier == 1);
+  }
+}
+
+TEST_F(StandIn, FailsAnOverlappingLaunchWhoseThreadsDoNotAllWait) {
+  const DeviceArray<int> data(counting(1));
+  cuda::cu::LaunchAttribute overlap{.id = cuda::cu::programmatic_stream_serialization,
+                                    .value = {1}};
+  const cuda::cu::LaunchConfig config{{1, 1, 1}, {32, 1, 1}, 0, nullptr, &overlap, 1};
+  for (int waiting : {32, 31}) {
+    int* address = data.data();
+    void* parameters[] = {static_cast<void*>(&address), &waiting};
+    EXPECT_EQ(
+        cuda::driver().cuLaunchKernelEx(&config, load("wait_below"), parameters, nullptr) == 0,
+        waiting == 32);
   }
 }
 

@@ -68,8 +68,7 @@ SortBuffer RadixSort::launch(const Queue& queue, const SortArguments& arguments)
       first_kernel_, linear_launch(std::min(tiles, most_counting_blocks), sort_threads),
       device::RadixCountParams{input.keys, arguments.count, passes, digit_bits, totals, chain});
 
-  LaunchShape shape = linear_launch(tiles, sort_threads);
-  shape.overlap = true;
+  const LaunchShape shape = overlapping(linear_launch(tiles, sort_threads));
   SortBuffer from = arguments.data;
   SortBuffer to = arguments.spare;
   for (int pass = 0; pass < passes; ++pass) {

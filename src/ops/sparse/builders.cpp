@@ -95,8 +95,7 @@ Permute::Permute(Program& program)
 void Permute::launch(const Queue& queue, const device::PermuteParams& params) const {
   const std::int64_t blocks = ceil_div(params.count.capacity, permute_threads * permute_items);
   if (blocks == 0) return;
-  LaunchShape shape = linear_launch(blocks, permute_threads);
-  shape.overlap = true;
+  const LaunchShape shape = overlapping(linear_launch(blocks, permute_threads));
   queue.launch(kernel_, shape, params);
 }
 

@@ -118,8 +118,8 @@ class StridedBuilder {
                                        sorted.values,
                                        scratch.words[window.geometry.tap_words()],
                                        scratch.pair_sites};
-    LaunchShape shape = linear_launch(capacity.pairs / link_tile_ + 1, link_threads);
-    shape.overlap = true;
+    const LaunchShape shape =
+        overlapping(linear_launch(capacity.pairs / link_tile_ + 1, link_threads));
     queue.launch(link_, shape, link);
     if (window_.problem.global) {
       queue.launch(batches_, linear_launch(capacity.batches / link_threads + 1, link_threads),

@@ -309,10 +309,48 @@ SHAPEJIT_DEVICE void prefetch([[maybe_unused]] const void* global) {
 #endif
 }
 
+/// The same for `bytes` from `global` on, both multiples of 16. Before sm_90 it does nothing.
+SHAPEJIT_DEVICE void prefetch([[maybe_unused]] const void* global, [[maybe_unused]] u32 bytes) {
+#if SHAPEJIT_SM >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+#elif !SHAPEJIT_SM
+  shapejit_host_prefetch(global, bytes);
+#endif
+}
+
+/// Adds to a word and returns what it held. Whoever sees the sum and then calls `acquire` also
+/// sees what this block wrote before its last barrier. Unlike a fence, it keeps the L1's lines.
+SHAPEJIT_DEVICE u32 add_releasing(u32* word, u32 value) {
+#if SHAPEJIT_SM
+  u32 before;
+  asm volatile("atom.release.gpu.global.add.u32 %0, [%1], %2;"
+               : "=r"(before)
+               : "l"(word), "r"(value)
+               : "memory");
+  return before;
+#else
+  __threadfence();
+  return atomicAdd(word, value);
+#endif
+}
+
+SHAPEJIT_DEVICE u32 acquire(const u32* word) {
+#if SHAPEJIT_SM
+  u32 value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  return value;
+#else
+  __threadfence();
+  return *static_cast<const volatile u32*>(word);
+#endif
+}
+
 /// In a kernel launched with `overlap`: waits until the kernel before it has finished.
 SHAPEJIT_DEVICE void wait_for_previous_kernel() {
 #if SHAPEJIT_SM >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#elif !SHAPEJIT_SM
+  shapejit_host_wait_for_kernel();
 #endif
 }
 

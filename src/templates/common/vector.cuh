@@ -75,10 +75,9 @@ SHAPEJIT_DEVICE void store(T* to, const Vector<T, N>& vector) {
   *reinterpret_cast<Vector<T, N>*>(to) = vector;
 }
 
-/// Reads a vector from global memory that no thread of this kernel writes. The compiler may move
-/// such a load ahead of stores. With `Once`, the caches give up its line before any other.
-template <int N, bool Once = false, class T>
-SHAPEJIT_DEVICE Vector<T, N> load_constant(const T* from) {
+/// Reads a vector from global memory in the widest pieces, each by `read(address)`.
+template <int N, class T, class Read>
+SHAPEJIT_DEVICE Vector<T, N> load_pieces(const T* from, [[maybe_unused]] const Read& read) {
 #if SHAPEJIT_SM
   constexpr int bytes = sizeof(T) * N;
   using Piece = Conditional<(bytes >= 16), uint4, Conditional<bytes == 8, uint2, Unsigned<bytes>>>;
@@ -87,13 +86,26 @@ SHAPEJIT_DEVICE Vector<T, N> load_constant(const T* from) {
   } raw;
 #pragma unroll
   for (int piece = 0; piece < bytes / sizeof(Piece); ++piece) {
-    const Piece* const address = reinterpret_cast<const Piece*>(from) + piece;
-    raw.pieces[piece] = Once ? __ldcs(address) : __ldg(address);
+    raw.pieces[piece] = read(reinterpret_cast<const Piece*>(from) + piece);
   }
   return bit_cast<Vector<T, N>>(raw);
 #else
   return load<N>(from);
 #endif
+}
+
+/// For memory that nothing writes while this kernel is on the GPU. The compiler may move such a
+/// load ahead of stores, and of `wait_for_previous_kernel`.
+template <int N, class T>
+SHAPEJIT_DEVICE Vector<T, N> load_constant(const T* from) {
+  return load_pieces<N>(from, [](const auto* piece) { return __ldg(piece); });
+}
+
+/// For memory that an overlapped kernel may have written. With `Once`, the caches give up its line
+/// before any other.
+template <int N, bool Once = false, class T>
+SHAPEJIT_DEVICE Vector<T, N> load_fresh(const T* from) {
+  return load_pieces<N>(from, [](const auto* piece) { return Once ? __ldcs(piece) : *piece; });
 }
 
 /// The value, of any plain type, that the lane `offset` above this one holds, or the one that far

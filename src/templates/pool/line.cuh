@@ -216,7 +216,7 @@ struct LineThread {
   }
 
   SHAPEJIT_DEVICE C dy_at(const Place<I>& output) const {
-    return load_constant<1>(static_cast<const T*>(params.dy) + output.y_offset(geometry))[0];
+    return load_fresh<1>(static_cast<const T*>(params.dy) + output.y_offset(geometry))[0];
   }
 
   SHAPEJIT_DEVICE void put(const Place<I>& input, C gradient) const {
@@ -328,6 +328,7 @@ struct LineThread {
 
 template <class Config>
 __global__ void __launch_bounds__(Config::threads) line(const __grid_constant__ Params params) {
+  wait_for_previous_kernel();
   const Geometry& geometry = geometry_of<Config>(params);
   LineThread<Config> thread{params, geometry};
   thread.locate();

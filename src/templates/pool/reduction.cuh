@@ -32,7 +32,7 @@ struct Input {
 
   template <int N = 1, bool Once = false, class I>
   SHAPEJIT_DEVICE Vector<T, N> load(I offset) const {
-    return load_constant<N, Once>(x + offset);
+    return load_fresh<N, Once>(x + offset);
   }
 
   template <int N>
