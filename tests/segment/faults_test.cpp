@@ -117,6 +117,7 @@ const Backward<SegmentReduce> gathers[] = {
     {{.width = 2, .gather = true, .segments = Segments::starts, .gradient = Gradient::uncoalesced}},
     {{.reduce = Reduce::max, .width = 3, .gather = true, .argmax = SegmentArgmax::entry}},
     {{.reduce = Reduce::min, .width = 8, .gather = true, .dtype = DType::f16, .nan = Nan::ignore}},
+    {{.reduce = Reduce::logsumexp, .width = 2, .gather = true, .padding_index = 60}},
     {{.reduce = Reduce::mean,
       .width = 70,
       .gather = true,
@@ -184,6 +185,18 @@ TEST(Faults, AnEmptyTableIsNeverRead) {
   shared_engine().plan(problem).launch(arguments);
   tensors.expect_forward(segment_reference(problem, data));
   expect_fault(tensors, Fault::index, 0);
+}
+
+TEST(Faults, AnIndexThatSharesOnlyItsLowWordWithThePaddingIsBad) {
+  SegmentReduce problem = bag(Segments::offsets, DType::i64);
+  problem.padding_index = 1;
+  const SegmentData data{.sizes = {2, 3, 2},
+                         .segment_of = {0, 0, 1},
+                         .indices = {0, 1, past_i32 + 1},
+                         .x = {1, 2, 3, 4, 5, 6, 7, 8},
+                         .dy = {1, 2, 3, 4, 5, 6, 7, 8}};
+  expect_passes(SegmentTensors({problem}, data), segment_reference(problem, data),
+                failed({problem}, data), Fault::index, 2);
 }
 
 TEST(Faults, AStatusKeepsItsFaultUntilItIsReset) {

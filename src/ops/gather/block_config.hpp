@@ -29,8 +29,8 @@ struct BlockConfig {
   std::int64_t groups = 1;
   std::int64_t run = 1;    ///< The entries that a group takes at a time.
   std::int64_t batch = 1;  ///< `rows`, `brief`: the rows in flight.
-  std::int64_t rounds =
-      1;  ///< `flat`: the most tiles for a block. `spread`, `packed`: runs for each group.
+  /// At most. `flat`: the tiles for a block. `spread`, `packed`: the runs for a group.
+  std::int64_t rounds = 1;
   std::int64_t blocks = 1;  ///< How many must fit a multiprocessor, which limits registers.
 
   [[nodiscard]] static BlockConfig general_for(const KernelRole& role);
@@ -48,7 +48,8 @@ struct BlockConfig {
   /// Of one tile's partial results.
   [[nodiscard]] std::int64_t partial_bytes(const KernelRole& role) const;
 
-  /// A tile's full size, the longest segment that is kept whole, and so the most a tile holds.
+  /// A tile's full size, the longest segment that one of that size keeps whole, and so the most
+  /// that any holds.
   [[nodiscard]] std::int64_t items(const KernelRole& role) const;
   [[nodiscard]] std::int64_t max_unsplit() const;
   [[nodiscard]] std::int64_t capacity(const KernelRole& role) const {

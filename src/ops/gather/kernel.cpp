@@ -36,6 +36,7 @@ jit::KernelSpec spec_of(const KernelRole& role, const BlockConfig& config) {
                     {"marks", jit::enumerator(role.uses_marks() ? reduction.argmax
                                                                 : device::ArgmaxFormat::none)},
                     {"paired", role.pairs_halves(config.vector)},
+                    {"light", role.is_light()},
                     {"counted", role.counts()},
                     {"gather", reduction.gather},
                     {"checks_indices", forward && reduction.gather},
@@ -99,9 +100,11 @@ Kernel::Variant Kernel::add(Program& program, const BlockConfig& config) const {
           {.items = config.items(role_),
            .max_unsplit = config.max_unsplit(),
            .slabs = role_.spreads() ? 0 : slabs},
-          std::max({config.least_items(role_), config.groups * config.batch, std::int64_t{16}}),
-          slabs,
-          ceil_div(multiprocessors_ * config.blocks, slabs)};
+          std::min(std::max({config.least_items(role_),
+                             config.groups * (role_.spreads() ? config.run : config.batch),
+                             std::int64_t{16}}),
+                   config.items(role_)),
+          slabs};
 }
 
 bool Kernel::is_aligned(const device::GatherParams& params) const {
@@ -120,6 +123,22 @@ bool Kernel::is_aligned(const device::GatherParams& params) const {
          (!role_.uses_marks() || holds_vectors(params.argmax, role_.mark_bytes()));
 }
 
+void Kernel::set_prefetch(device::GatherParams& params, std::int64_t blocks) const {
+  const Reduction& reduction = role_.reduction;
+  const auto per_entry = [&](const void* data, std::int64_t bytes) {
+    return prefetch_of(data, params.forward.entries * bytes, blocks);
+  };
+  auto& [first, second] = params.tiling.early;
+  if (role_.gradient() || reduction.ordered) return;
+  if (reduction.gather) {
+    first = per_entry(params.indices.data, params.indices.wide ? 8 : 4);
+  } else if (reduction.x_stride == reduction.width) {
+    first = per_entry(params.x, reduction.width * role_.value_bytes());
+  }
+  if (reduction.weighted)
+    second = per_entry(params.weights, reduction.heads * role_.result_bytes());
+}
+
 void Kernel::launch(const Queue& queue, device::GatherParams params, void* workspace) const {
   const bool transposed = role_.gradient() && !role_.spreads();
   const device::Csr& csr = transposed ? params.transposed : params.forward;
@@ -136,32 +155,37 @@ void Kernel::launch(const Queue& queue, device::GatherParams params, void* works
   params.empty = role_.reduction.empty;
   params.initial = role_.reduction.initial.value_or(0);
 
-  if (const BlockConfig& config = variant.config; config.algorithm == &short_segments) {
-    const std::int64_t blocks =
-        std::min(ceil_div(csr.segments.capacity, config.groups), variant.wave);
+  // The tiles that the GPU works on at once.
+  const BlockConfig& config = variant.config;
+  const std::int64_t resident =
+      resident_blocks(config.blocks, config.threads(), queue.registers(variant.kernel));
+  const std::int64_t wave = std::max<std::int64_t>(multiprocessors_ * resident / variant.slabs, 1);
+  if (config.algorithm == &short_segments) {
+    const std::int64_t blocks = std::min(ceil_div(csr.segments.capacity, config.groups), wave);
     queue.launch(variant.kernel, linear_launch(blocks * variant.slabs, config.threads()), params);
     return;
   }
 
+  // A block of `flat` takes several tiles.
   TileSize size = variant.size;
-  if (variant.config.algorithm == &rows) {
-    size.items = fitted_items(std::int64_t{csr.entries} + csr.segments.capacity, size.items,
-                              variant.least_items, variant.wave);
-    size.max_unsplit = std::min(size.max_unsplit, size.items / 2);
-  }
+  const std::int64_t most_rounds = config.algorithm == &flat ? config.rounds : 1;
+  const std::int64_t for_block = fitted_items(std::int64_t{csr.entries} + csr.segments.capacity,
+                                              most_rounds * size.items, variant.least_items, wave);
+  params.rounds = static_cast<device::i32>(ceil_div(for_block, size.items));
+  size.items = std::max(ceil_div(for_block, params.rounds), variant.least_items);
+  if (!role_.spreads())
+    size.max_unsplit = std::min(config.capacity(role_) - 1 - size.items, size.items / 2);
   params.tiling = partition_.launch(queue, csr, size, workspace, params.status);
   std::int64_t tiles = params.tiling.tiles;
-  if (variant.config.algorithm == &flat) {
-    params.rounds = static_cast<device::i32>(
-        std::min(ceil_div(tiles, 2 * variant.wave), variant.config.rounds));
+  if (config.algorithm == &flat) {
     tiles = ceil_div(tiles, params.rounds);
   } else if (csr.segments.on_device != nullptr) {
     // Most tiles may lie past the count, so blocks loop instead of starting only to leave.
-    tiles = std::min(tiles, 6 * variant.wave);
+    tiles = std::min(tiles, 6 * wave);
   }
   tiles = std::min(tiles, std::numeric_limits<std::int32_t>::max() / variant.slabs);
-  LaunchShape shape = linear_launch(tiles * variant.slabs, variant.config.threads());
-  shape.overlap = true;
+  set_prefetch(params, std::min(tiles, wave) * variant.slabs);
+  const LaunchShape shape = overlapping(linear_launch(tiles * variant.slabs, config.threads()));
   queue.launch(variant.kernel, shape, params);
 }
 

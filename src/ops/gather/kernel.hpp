@@ -22,11 +22,12 @@ class Kernel {
     TileSize size;
     std::int64_t least_items;
     std::int64_t slabs;
-    std::int64_t wave;  ///< The tiles that the GPU works on at once.
   };
 
   [[nodiscard]] Variant add(Program& program, const BlockConfig& config) const;
   [[nodiscard]] bool is_aligned(const device::GatherParams& params) const;
+  /// To what the tiles read first.
+  void set_prefetch(device::GatherParams& params, std::int64_t blocks) const;
 
   KernelRole role_;
   std::int64_t multiprocessors_;

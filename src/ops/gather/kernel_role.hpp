@@ -56,6 +56,12 @@ struct KernelRole {
            !quantized();
   }
 
+  /// Whether adding an entry takes few instructions and registers.
+  [[nodiscard]] bool is_light() const {
+    return (term == device::Term::row || term == device::Term::every) &&
+           (reducer() == device::ReducerKind::sum || reducer() == device::ReducerKind::extreme);
+  }
+
   /// The rows that it writes side by side for a segment, and that it reads of a summary.
   [[nodiscard]] std::int64_t out_rows() const {
     if (reducer() != device::ReducerKind::statistics) return 1;

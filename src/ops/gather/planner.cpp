@@ -18,7 +18,7 @@ struct Knobs {
   std::int64_t run = 64;
   /// 4 were 1 to 5% slower.
   std::int64_t batch = 8;
-  /// The flat kernel takes four times as many. With 1, 2 and 8 there: 99, 93 and 90 us.
+  /// The flat kernel takes eight times as many. With 8 there, scalars took 2% longer.
   std::int64_t rounds = 2;
   std::int64_t extra_registers = 0;
 };
@@ -45,7 +45,10 @@ BlockConfig with_columns(const Algorithm* algorithm, const KernelRole& role, con
   config.lanes = ceil_div(vectors, most_pieces);
   config.pieces = ceil_div(vectors, config.lanes);
   if (config.lanes > 96) config.lanes = ceil_div(config.lanes, ceil_div(config.lanes, 32));
-  config.groups = std::max<std::int64_t>(knobs.threads / config.lanes, config.lanes > 64 ? 3 : 2);
+  // With few groups, tiles are short and cut most segments. Twice as many took 4% less.
+  const std::int64_t threads =
+      knobs.threads * (algorithm == &rows && role.is_light() && config.lanes > 16 ? 2 : 1);
+  config.groups = std::max<std::int64_t>(threads / config.lanes, config.lanes > 64 ? 3 : 2);
   // A few more groups fill the last warp.
   while (5 * config.groups * config.lanes < 4 * config.threads()) ++config.groups;
   return config;
@@ -59,10 +62,11 @@ BlockConfig rows_config(const KernelRole& role, const Knobs& knobs) {
   // Staging takes shared memory and registers for each entry of a thread, so there are eight at
   // most. With four, short segments of 64-byte rows took 154 us for 135.
   config.run = std::min(knobs.run, knobs.run * config.lanes / 8);
-  // A segment that is cut costs a fence and an atomic, so long ones are cut less often. With
-  // twice the run, a gather that hits the L2 took 129 us for 141 (f32).
+  // A segment that is cut costs an atomic and a second read, so long ones are cut less often. With
+  // twice the run, a gather that hits the L2 took 62 us for 66.
   const bool is_long = role.reduction.typical_length >= config.groups * config.run;
-  if ((is_long && config.lanes >= 16) || (role.reduction.gather && config.groups <= 4)) {
+  if ((is_long && config.lanes >= 16) ||
+      (role.reduction.gather && config.groups <= (role.is_light() ? 8 : 4))) {
     config.run = std::min<std::int64_t>(2 * config.run, 128);
   }
   config.run = std::max(config.run, ceil_div(128, config.groups));
@@ -79,9 +83,10 @@ BlockConfig flat_config(const KernelRole& role, const Knobs& knobs) {
   BlockConfig config{.algorithm = &flat,
                      .pieces = role.reduction.width,
                      .groups = knobs.threads,
-                     .rounds = std::min<std::int64_t>(4 * knobs.rounds, 16)};
+                     .rounds = std::min<std::int64_t>(8 * knobs.rounds, 16)};
   const std::int64_t row_bytes = role.reduction.width * role.value_bytes();
-  const std::int64_t run = std::clamp<std::int64_t>(4 * knobs.lane_bytes / row_bytes, 1, 32);
+  const std::int64_t run = std::clamp<std::int64_t>(4 * knobs.lane_bytes / row_bytes, 1,
+                                                    knobs.lane_bytes > 16 ? 32 : 24);
   config.run = std::max(run - run % rows_per_vector(role), rows_per_vector(role));
   while (config.groups > 32 &&
          config.groups * config.run * config.accumulator_bytes(role) > 32768) {
@@ -144,6 +149,10 @@ std::vector<BlockConfig> plan_configs(const KernelRole& role, std::size_t limit)
     offer(wide(role, {}));
     for (const BlockConfig& config : for_short) offer(config);
   }
+  // Rows of two whole vectors took 11 to 20% less in `rows`.
+  const bool narrow_leads =
+      is_flat(role) && (role.spreads() || role.reduction.width * role.value_bytes() % 32 != 0);
+  if (!narrow_leads) offer(wide(role, {}));
   for (const Knobs& knobs : variations) {
     if (configs.size() == limit) break;
     if (is_flat(role)) offer(narrow(role, knobs));

@@ -23,9 +23,13 @@ EntryKernel::EntryKernel(Program& program, std::string_view entry, const Segment
       in_rounds_(entry == "weight_gradient") {
   if (general) return;
   const std::int64_t vector = gather::widest_vector({reduction_of(problem), device::Term::row});
-  const auto vectors =
-      static_cast<std::uint64_t>(std::min(problem.width / problem.heads / vector, warp));
-  const auto lanes = static_cast<std::int64_t>(std::bit_ceil(vectors));
+  // A lane takes 16 bytes of a row, in several turns if its vectors are narrow: on an H100, 32
+  // lanes took 42 us for rows of 50 halves, and 8 took 23.
+  const std::int64_t columns = problem.width / problem.heads;
+  const std::int64_t wanted =
+      std::max(ceil_div(columns * bytes_of(problem.dtype), 16), std::min(columns / vector, 4L));
+  const auto lanes =
+      static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::min(wanted, warp))));
   if (vector > 1 || lanes < warp) chosen_ = add(program, entry, problem, vector, lanes);
 }
 

@@ -53,8 +53,7 @@ void Labelling::launch(const Queue& queue, const Structure& structure, const dev
   clear(labels.touched, 1);
   const device::Tiling tiling =
       partition_.launch(queue, csr, {.items = device::list_tile}, scratch, structure.status);
-  LaunchShape shape = linear_launch(tiling.tiles, device::list_threads);
-  shape.overlap = true;
+  const LaunchShape shape = overlapping(linear_launch(tiling.tiles, device::list_threads));
   queue.launch(kernel_, shape,
                device::LabelParams{csr, tiling, labels, structure.indices,
                                    narrow(structure.sizes.rows), structure.padding_index,

@@ -51,8 +51,7 @@ class BackwardPass {
     device::TableParams& tables = params.tables;
     tables.tiling = partition_.launch(queue, tables.csr, {.items = device::list_tile},
                                       workspace + flag_bytes, tables.status);
-    LaunchShape shape = linear_launch(tables.tiling.tiles, device::list_threads);
-    shape.overlap = true;
+    const LaunchShape shape = overlapping(linear_launch(tables.tiling.tiles, device::list_threads));
     queue.launch(label_kernel_, shape, params);
     if (arguments.dweights == nullptr) return;
     const std::int64_t blocks = ceil_div(arguments.sizes.entries * lanes_, device::list_threads);

@@ -141,8 +141,8 @@ Walk::Walk(Program& program, const Model& model, std::optional<Optimizer> optimi
   const WalkConfig config = WalkConfig::of(strategy, model);
   threads_ = config.threads(model);
   items_ = config.items;
-  const std::int64_t blocks = std::min(config.blocks, gather::resident_threads(target) / threads_);
-  wave_ = std::max(target.multiprocessors, 1) * blocks;
+  blocks_ = std::min(config.blocks, gather::resident_threads(target) / threads_);
+  multiprocessors_ = std::max(target.multiprocessors, 1);
   const bool plain = model.format == device::RowFormat::plain;
   program.kernels.push_back(
       {.source = jit::builtin_template(optimizer ? "tables/update.cuh" : "tables/forward.cuh"),
@@ -162,23 +162,26 @@ Walk::Walk(Program& program, const Model& model, std::optional<Optimizer> optimi
                      {"pieces", config.pieces(model)},
                      {"lanes", lanes_for(model, config.vector)},
                      {"threads", threads_},
-                     {"blocks", blocks},
+                     {"blocks", blocks_},
                      {"batch", config.batch},
                      {"streams", config.streams != 0},
                      {"capacity", items_ + items_ / 4 + 1}},
        .general = strategy == Strategy::general(),
-       .wished_blocks = static_cast<int>(blocks)});
+       .wished_blocks = static_cast<int>(blocks_)});
 }
 
 LaunchShape Walk::cut(const Queue& queue, device::TableParams& tables, void* workspace) const {
   const std::int64_t all = std::int64_t{tables.csr.entries} + tables.csr.segments.capacity;
+  const std::int64_t wave =
+      multiprocessors_ * gather::resident_blocks(blocks_, threads_, queue.registers(kernel_));
   const std::int64_t items = gather::fitted_items(
-      all, items_, std::max<std::int64_t>(ceil_div(all, most_tiles(all)), 32), wave_);
+      all, items_, std::max<std::int64_t>(ceil_div(all, most_tiles(all)), 32), wave);
   tables.tiling = partition_.launch(queue, tables.csr, {items, std::min(items_ / 4, items / 2), 1},
                                     workspace, tables.status);
-  LaunchShape shape = linear_launch(tables.tiling.tiles, threads_);
-  shape.overlap = true;
-  return shape;
+  tables.tiling.early[0] = gather::prefetch_of(
+      tables.indices.data, std::int64_t{tables.csr.entries} * (tables.indices.wide ? 8 : 4),
+      std::min<std::int64_t>(tables.tiling.tiles, wave));
+  return overlapping(linear_launch(tables.tiling.tiles, threads_));
 }
 
 }  // namespace shapejit::ops::tables

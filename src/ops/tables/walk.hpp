@@ -35,7 +35,8 @@ class Walk {
   std::size_t kernel_;
   std::int64_t threads_;
   std::int64_t items_;
-  std::int64_t wave_;
+  std::int64_t blocks_;
+  std::int64_t multiprocessors_;
 };
 
 /// The most elements that every row lets one access move.

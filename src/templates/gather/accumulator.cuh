@@ -165,6 +165,7 @@ class alignas(Config::accumulator_alignment) Accumulator : EntryCount<Config::co
         return Value{static_cast<u16>(pair >> 16 * (element % 2))};
       });
     } else {
+      const Real empty = params.empty;
       const Real divisor = divisor_of<Real>(Config::scale, terms);
       const Real reciprocal = is_same<Real, f32> ? __fdividef(1, divisor) : 1 / divisor;
       write([&](int element) -> Real {
@@ -172,10 +173,11 @@ class alignas(Config::accumulator_alignment) Accumulator : EntryCount<Config::co
         if constexpr (Config::initial) {
           const ForwardReducer<Config> reducer{};
           result = reducer.finish(reducer.add(reducer.of(result, 0), Real(params.initial), 0));
-        } else if ((scales || Config::reducer != ReducerKind::sum) && absent(element, terms)) {
-          return params.empty;
         }
-        return scales ? divide(result, divisor, reciprocal) : result;
+        if (scales) result = divide(result, divisor, reciprocal);
+        constexpr bool has_empty =
+            !Config::initial && (scales || Config::reducer != ReducerKind::sum);
+        return has_empty && absent(element, terms) ? empty : result;
       });
     }
   }

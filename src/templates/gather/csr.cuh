@@ -27,13 +27,25 @@ SHAPEJIT_DEVICE const i32* word_of(const IndexList& list, u32 position) {
   return reinterpret_cast<const i32*>(static_cast<const u8*>(list.data) + u64{position} * step);
 }
 
-/// Reads by words, so that both widths take the same path and loads can be batched.
+/// An element of an IndexList, as it was read. Any work on it waits for the load, so a thread reads
+/// all its elements first.
+struct Index {
+  u32 low = 0;
+  u32 high = 0;  ///< Stays 0 for an i32.
+
+  /// The value if it is from 0 to 2^31 - 1, and else something larger.
+  [[nodiscard]] SHAPEJIT_DEVICE u32 narrow() const { return high != 0 ? ~0U : low; }
+  [[nodiscard]] SHAPEJIT_DEVICE i64 value(const IndexList& list) const {
+    return list.wide ? static_cast<i64>(u64{high} << 32 | low) : static_cast<i32>(low);
+  }
+};
+
 template <bool Fresh = false>
-SHAPEJIT_DEVICE i64 index_at(const IndexList& list, u32 position) {
-  const i32* const word = word_of(list, position);
-  const i32 low = read<Fresh>(word);
-  const i32 high = list.wide ? read<Fresh>(word + 1) : low >> 31;
-  return static_cast<i64>(static_cast<u64>(high) << 32 | static_cast<u32>(low));
+SHAPEJIT_DEVICE Index index_at(const IndexList& list, u32 position) {
+  const u32* const word = reinterpret_cast<const u32*>(word_of(list, position));
+  Index index{read<Fresh>(word)};
+  if (list.wide) index.high = read<Fresh>(word + 1);
+  return index;
 }
 
 SHAPEJIT_DEVICE void store_index(void* list, bool wide, i64 position, i32 value) {
@@ -108,6 +120,17 @@ struct Tile {
     return last_at_most(position, last, [bounds](i32 index) { return bounds[index]; });
   }
 };
+
+/// A kernel that follows the partition calls this before it reads the tiling.
+SHAPEJIT_DEVICE void wait_for_tiles(const Tiling& tiling) {
+#pragma unroll
+  for (const Prefetch& early : tiling.early) {
+    if (threadIdx.x == 0 && blockIdx.x < early.blocks) {
+      prefetch(early.data + blockIdx.x * early.bytes, early.bytes);
+    }
+  }
+  wait_for_previous_kernel();
+}
 
 /// Calls `visit(tile, number)` for this block's tiles, with a barrier between calls. Returns false
 /// if the CSR is faulty.

@@ -105,10 +105,13 @@ class FlatTile {
     for (auto& vector : vectors) vector = {};
     if (!needed) return;
     const i32 elements = (entries - first) * Config::width;
+    const i32 whole = elements / per_vector;
+    const auto rest = Vector<Value, per_vector>::of(
+        [&](int index) { return from[lesser(whole * per_vector + index, elements - 1)]; });
 #pragma unroll
     for (int vector = 0; vector < Count; ++vector) {
-      vectors[vector] = Vector<Value, per_vector>::of(
-          [&](int index) { return from[lesser(vector * per_vector + index, elements - 1)]; });
+      vectors[vector] =
+          vector < whole ? load_constant<per_vector>(from + vector * per_vector) : rest;
     }
   }
 
@@ -150,7 +153,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
   shared.ends[threadIdx.x] = 0;
   if (threadIdx.x == 0) carries[0] = Total::empty();
   __syncthreads();
-  wait_for_previous_kernel();
+  wait_for_tiles(params.tiling);
 
   const i32 first_tile = blockIdx.x * params.rounds;
   const TileStart start = tiling.starts[first_tile];

@@ -64,6 +64,7 @@ class Join {
   static constexpr u32 fan_in = 1 << fan_bits;
   /// In the word of a segment's first tile. No count reaches it, as a tile holds 32 items or more.
   static constexpr u32 failed = 1U << 31;
+  static constexpr u32 batch = greater<u32>(lesser<u32>(128 / sizeof(Total), 4), 1);
 
  public:
   /// `items` is the size of the tiles that store pieces.
@@ -131,10 +132,9 @@ class Join {
     const Node node = node_of(span, tile, level);
     if (node.count == 1) return true;
     const u32 shift = (fan_bits + 1) * level;
-    __threadfence();
-    const u32 before = atomicAdd(arrivals(node.first), 1U << shift) & ~failed;
+    const u32 before = add_releasing(arrivals(node.first), 1U << shift) & ~failed;
     if ((before >> shift) % (2 * fan_in) != node.count - 1) return false;
-    __threadfence();
+    acquire(arrivals(node.first));
     return true;
   }
 
@@ -142,14 +142,17 @@ class Join {
     // Any of the segment's tiles may be the last to arrive, and all must add in one order.
     const Output sink = sink_.for_segment(span.segment);
     const auto& columns = sink.columns;
-    const bool has_sum = columns.group() == columns.groups() - 1;
 #pragma unroll 1
     for (u32 level = 0;; ++level) {
       const Node node = node_of(span, tile, level);
       const bool fails = Config::checks_indices &&
                          (*static_cast<volatile u32*>(arrivals(node.first)) & failed) != 0;
-      Total total = add_run(columns, node);
-      scan.run(total, columns.in_group(), columns.lanes());
+      // Each group that takes part has a full batch, so that few pieces need no scan.
+      const u32 run = greater(divide_up<u32>(node.count, columns.groups()), +batch);
+      const u32 begin = columns.group() * run;
+      const bool has_sum = begin < node.count && begin + run >= node.count;
+      Total total = add_run(columns, node, begin, lesser(begin + run, node.count));
+      scan.run(total, begin < node.count, columns.lanes());
       if (node.root) {
         if (has_sum) sink.put(span, total);
         if constexpr (Config::checks_indices) {
@@ -164,17 +167,13 @@ class Join {
     }
   }
 
-  /// This group's run of the node's pieces, a few at a time.
-  [[nodiscard]] SHAPEJIT_DEVICE Total add_run(const auto& columns, const Node& node) const {
-    constexpr u32 batch = greater<u32>(lesser<u32>(80 / sizeof(Total), 4), 1);
-    const u32 run = divide_up<u32>(node.count, columns.groups());
-    const u32 begin = columns.group() * run;
-    const u32 end = columns.has(0) ? lesser(begin + run, node.count) : 0;
-
+  /// A run of the node's pieces, a batch at a time.
+  [[nodiscard]] SHAPEJIT_DEVICE Total add_run(const auto& columns, const Node& node, u32 begin,
+                                              u32 end) const {
     Total total = Total::empty();
     typename Total::Real errors[Total::elements] = {};
 #pragma unroll 1
-    for (u32 index = begin; index < end; index += batch) {
+    for (u32 index = begin; index < end && columns.has(0); index += batch) {
       Total pieces[batch];
 #pragma unroll
       for (u32 next = 0; next < batch; ++next) {

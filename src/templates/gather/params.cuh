@@ -90,6 +90,14 @@ struct alignas(8) TileCount {
   u32 faulty;  ///< If not 0, the CSR is faulty and has no tiles.
 };
 
+/// What the first `blocks` blocks of a kernel ask the L2 for while the partition runs: `bytes`
+/// each, from `data` on. Both are multiples of 16.
+struct Prefetch {
+  const u8* data = nullptr;
+  u32 bytes = 0;
+  u32 blocks = 0;
+};
+
 /// A CSR in tiles of equal work: each entry and each segment counts as one item.
 struct Tiling {
   i32 items;  ///< In a tile.
@@ -99,6 +107,7 @@ struct Tiling {
   TileStart* starts;  ///< One more than `tiles`.
   u32* arrivals;   ///< For each tile and slab: finished pieces of the segment that leaves it open.
   void* partials;  ///< Two rows of accumulators for each tile.
+  Prefetch early[2]{};
 };
 
 struct PartitionParams {

@@ -34,7 +34,8 @@ struct StagedTile {
   SHAPEJIT_DEVICE bool fill(const Input& input, const Csr& csr, const Tile& tile) {
     const i32 own = threadIdx.x;
     const i32 bound = offset_at(csr, tile.first_segment + lesser(own, tile.last + 1));
-    const bool bad = tile.entries > 0 && fill_entries(input, tile);
+    const bool bad =
+        tile.entries > 0 && fill_entries(input, tile) && mark_outside(input.params, tile);
     if (own <= tile.last + 1) bounds[own] = bound;
 #pragma unroll 1
     for (i32 index = own + Config::threads; index <= tile.last + 1; index += Config::threads) {
@@ -52,44 +53,62 @@ struct StagedTile {
  private:
   static constexpr int rounds = divide_up<int>(Config::capacity, Config::threads);
 
+  static SHAPEJIT_DEVICE i32 position_in(const Tile& tile, int round) {
+    return tile.first + lesser<i32>(round * Config::threads + threadIdx.x, tile.entries - 1);
+  }
+
   /// Reads for all rounds before it writes, so that the loads overlap. Returns whether this
-  /// thread met a bad index.
+  /// thread met an index outside the table.
   SHAPEJIT_DEVICE bool fill_entries(const Input& input, const Tile& tile) {
     const GatherParams& params = input.params;
-    i32 sources[rounds];
+    Index sources[rounds];
     EntryScalar own_scalars[rounds];
     i32 own_numbers[rounds];
-    u32 fault = ~0U;
 #pragma unroll
     for (int round = 0; round < rounds; ++round) {
-      const i32 position =
-          tile.first + lesser<i32>(round * Config::threads + threadIdx.x, tile.entries - 1);
+      const i32 position = position_in(tile, round);
       if constexpr (Input::gradient) {
-        sources[round] = linked_segment(input, position, own_scalars[round], own_numbers[round]);
+        sources[round].low =
+            linked_segment(input, position, own_scalars[round], own_numbers[round]);
       } else {
         const i32 entry = own_numbers[round] = entry_at<Config>(params, position);
         own_scalars[round] = input.weight_of(entry);
-        sources[round] = Config::gather ? checked_row(params, entry, fault) : entry;
+        sources[round] =
+            Config::gather ? index_at(params.indices, entry) : Index{static_cast<u32>(entry)};
       }
     }
+    bool outside = false;
 #pragma unroll
     for (int round = 0; round < rounds; ++round) {
       const i32 index = round * Config::threads + threadIdx.x;
+      i32 source = sources[round].low;
+      if constexpr (Config::gather && !Input::gradient) {
+        outside |= sources[round].narrow() >= static_cast<u32>(params.rows);
+        if (source == static_cast<i32>(params.padding_index)) source = -1;
+      }
       if (index >= tile.entries) continue;
-      entries[index] = {sources[round], -1};
+      entries[index] = {source, -1};
       if constexpr (Input::has_scalar && !Input::compares) scalars[index] = own_scalars[round];
       if constexpr (Config::headed) numbers[index] = own_numbers[round];
     }
-    if (fault != ~0U) report(params.status, Fault::index, fault);
-    return fault != ~0U;
+    return outside;
   }
 
-  static SHAPEJIT_DEVICE i32 checked_row(const GatherParams& params, i32 entry, u32& fault) {
-    const i64 index = index_at(params.indices, entry);
-    const bool padding = (index == params.padding_index) & (index >= 0);
-    const bool inside = static_cast<u64>(index) < static_cast<u64>(params.rows);
-    fault = inside | padding ? fault : lesser<u32>(fault, entry);
-    return padding ? -1 : inside ? static_cast<i32>(index) : bad_index;
+  /// Goes over this thread's entries again, for those outside the table. Returns whether one is
+  /// bad, and not padding.
+  SHAPEJIT_DEVICE bool mark_outside(const GatherParams& params, const Tile& tile) {
+    u32 fault = ~0U;
+#pragma unroll 1
+    for (i32 index = threadIdx.x; index < tile.entries; index += Config::threads) {
+      const i32 entry = entry_at<Config>(params, tile.first + index);
+      const u32 row = index_at(params.indices, entry).narrow();
+      if (row < static_cast<u32>(params.rows)) continue;
+      const bool padding = row == params.padding_index;
+      entries[index].source = padding ? -1 : bad_index;
+      if (!padding) fault = lesser<u32>(fault, entry);
+    }
+    if (fault != ~0U) report(params.status, Fault::index, fault);
+    return fault != ~0U;
   }
 
   static SHAPEJIT_DEVICE i32 linked_segment(const Input& input, i32 position, EntryScalar& scalar,
@@ -155,7 +174,7 @@ __global__ void __launch_bounds__(Config::threads, Config::blocks)
   const Csr& csr = EntrySource<Config>::gradient ? params.transposed : params.forward;
   const Columns<Config> columns(params);
   const EntrySource<Config> input{params, columns};
-  wait_for_previous_kernel();
+  wait_for_tiles(params.tiling);
 
   const auto reduce_tile = [&](const Tile& found, i32 number) {
     const bool some_empty = staged.fill(input, csr, found);

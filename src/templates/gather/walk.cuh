@@ -33,22 +33,35 @@ SHAPEJIT_DEVICE bool mark_ends(auto& staged, const Tile& tile) {
 template <class Config, Source<i32, i32> Input, class EndSegment>
 SHAPEJIT_DEVICE void walk_entries(const Input& input, i32 first_position, i32 begin, i32 end,
                                   Accumulator<Config>& total, const EndSegment& end_segment) {
+  // Most batches of a long segment need no test. That does not pay where a warp has many groups,
+  // which seldom agree, or where a second copy of the loop would take many registers.
+  constexpr bool has_plain_batches = Config::lanes >= 8 && Config::light;
 #pragma unroll 1
   for (i32 index = begin; index < end; index += Config::batch) {
     // Loads have no conditions, which would triple their cost: a short batch reads its last row
     // again.
     decltype(input.load(0)) loaded[Config::batch];
+    bool plain = has_plain_batches && index + Config::batch <= end;
 #pragma unroll
     for (int next = 0; next < Config::batch; ++next) {
-      loaded[next] = input.load(lesser(index + next, end - 1));
+      const i32 place = lesser(index + next, end - 1);
+      loaded[next] = input.load(place);
+      const auto entry = input.staged.entries[place];
+      plain &= !input.skips(entry) & (entry.ends < 0);
+    }
+    const auto add = [&](int next) {
+      total.add(first_position + index + next, input.decode(loaded[next], index + next));
+    };
+    if (plain) {
+#pragma unroll
+      for (int next = 0; next < Config::batch; ++next) add(next);
+      continue;
     }
 #pragma unroll
     for (int next = 0; next < Config::batch; ++next) {
       if (index + next >= end) break;
       const auto entry = input.staged.entries[index + next];
-      if (!input.skips(entry)) {
-        total.add(first_position + index + next, input.decode(loaded[next], index + next));
-      }
+      if (!input.skips(entry)) add(next);
       if (entry.ends >= 0) {
         end_segment(entry.ends);
         total = Accumulator<Config>::empty();

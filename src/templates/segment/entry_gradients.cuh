@@ -31,17 +31,23 @@ struct EntryBatch {
   SHAPEJIT_DEVICE explicit EntryBatch(const EntryParams& all, u32 turn = 0)
       : params(all), round(turn) {
     const Csr& csr = params.csr;
+    Index named[Config::batch];
 #pragma unroll
     for (int item = 0; item < Config::batch; ++item) {
       const i32 position = lesser<u32>(first + item, csr.entries - 1);
       entries[item] =
           csr.order == nullptr ? position : clamp(read(csr.order + position), 0, csr.entries - 1);
-      const u32 segment = read(params.labels.segments + position);
-      const u64 row =
-          params.indices.data == nullptr ? entries[item] : index_at(params.indices, entries[item]);
-      const bool inside = row < static_cast<u64>(params.rows);
-      segments[item] = inside & (segment < static_cast<u32>(csr.segments.capacity)) ? segment : -1;
-      rows[item] = inside ? row : 0;
+      segments[item] = read(params.labels.segments + position);
+      named[item] = {static_cast<u32>(entries[item])};
+      if (params.indices.data != nullptr) named[item] = index_at(params.indices, entries[item]);
+    }
+#pragma unroll
+    for (int item = 0; item < Config::batch; ++item) {
+      const bool inside = named[item].narrow() < static_cast<u32>(params.rows);
+      const bool labelled =
+          static_cast<u32>(segments[item]) < static_cast<u32>(csr.segments.capacity);
+      segments[item] = inside & labelled ? segments[item] : -1;
+      rows[item] = inside ? named[item].low : 0;
     }
   }
 

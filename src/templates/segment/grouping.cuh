@@ -20,12 +20,17 @@ __global__ void __launch_bounds__(list_threads) sum_lengths(const LengthsParams 
   const Chain chain(params.chain);
   const u32 first = chain.tile() * list_tile + threadIdx.x * list_items;
 
+  Index given[list_items];
+#pragma unroll
+  for (int item = 0; item < list_items; ++item) {
+    if (first + item < static_cast<u32>(params.segments))
+      given[item] = index_at(params.lengths, first + item);
+  }
   u32 lengths[list_items];
   u32 sum = 0;
 #pragma unroll
   for (int item = 0; item < list_items; ++item) {
-    const bool inside = first + item < static_cast<u32>(params.segments);
-    lengths[item] = lesser<u64>(inside ? index_at(params.lengths, first + item) : 0, entries + 1);
+    lengths[item] = lesser(given[item].narrow(), entries + 1);
     sum = add(sum, lengths[item]);
   }
   const Scanned<u32> scanned = chain.scan<list_threads>(sum, add);
@@ -51,8 +56,8 @@ __global__ void __launch_bounds__(list_threads) make_keys(const KeysParams param
   u32 keys[list_items];
 #pragma unroll
   for (int item = 0; item < list_items; ++item) {
-    const i64 id = index_at(params.ids, lesser(first + item * list_threads, entries - 1));
-    keys[item] = lesser<u64>(id, params.segments);
+    const Index id = index_at(params.ids, lesser(first + item * list_threads, entries - 1));
+    keys[item] = lesser<u32>(id.narrow(), params.segments);
   }
 #pragma unroll
   for (int item = 0; item < list_items; ++item) {
@@ -71,24 +76,35 @@ SHAPEJIT_DEVICE void store_offset(const OffsetsParams& params, u32 segment, i32 
   params.offsets[segment] = segment == 0 && is_raised(params.spoiled) ? -1 : offset;
 }
 
-/// Fills the chunk if no key falls inside it.
+/// Fills the chunk if no key falls inside it. The search reads several keys at a time, since its
+/// steps are most of a small launch.
 SHAPEJIT_DEVICE void fill_empty_chunk(const OffsetsParams& params, u32 chunk) {
-  const i64 first = i64{chunk} * offset_chunk;
-  const i64 last = first + offset_chunk - 1;
-  if (last > params.segments) return;
+  constexpr int probes = 7;
+  const u64 first = u64{chunk} * offset_chunk;
+  const u64 last = first + offset_chunk - 1;
+  if (last > static_cast<u64>(params.segments)) return;
   u32 below = 0;
 #pragma unroll 1
   for (u32 end = params.entries; below < end;) {
-    const u32 middle = below + (end - below) / 2;
-    if (index_at(params.keys, middle) < first) {
-      below = middle + 1;
-    } else {
-      end = middle;
+    const auto place = [below, step = (end - below + probes) / (probes + 1), end](int probe) {
+      return lesser(below + (probe + 1) * step, end) - 1;
+    };
+    Index keys[probes];
+#pragma unroll
+    for (int probe = 0; probe < probes; ++probe) keys[probe] = index_at(params.keys, place(probe));
+#pragma unroll
+    for (int probe = 0; probe < probes; ++probe) {
+      if (keys[probe].narrow() < first) {
+        below = place(probe) + 1;
+      } else if (keys[probe].narrow() < last) {
+        return;
+      } else {
+        end = lesser(end, place(probe));
+      }
     }
   }
-  if (below < static_cast<u32>(params.entries) && index_at(params.keys, below) < last) return;
 #pragma unroll 1
-  for (i64 segment = first; segment <= last; ++segment) store_offset(params, segment, below);
+  for (u64 segment = first; segment <= last; ++segment) store_offset(params, segment, below);
 }
 
 /// Each position is the offset of the segments after the key before it, up to its own key. It
@@ -99,28 +115,30 @@ __global__ void __launch_bounds__(list_threads) find_offsets(const OffsetsParams
   const u32 first = blockIdx.x * list_tile + threadIdx.x;
   const FaultVote vote(params.faulty);
   bool bad = false;
-  i64 befores[list_items];
-  i64 keys[list_items];
+  Index befores[list_items];
+  Index keys[list_items];
 #pragma unroll
   for (int item = 0; item < list_items; ++item) {
     const u32 position = first + item * list_threads;
-    befores[item] = position - 1 < entries ? index_at(params.keys, position - 1) : -1;
-    keys[item] = position < entries ? index_at(params.keys, position) : params.segments;
+    if (position - 1 < entries) befores[item] = index_at(params.keys, position - 1);
+    if (position < entries) keys[item] = index_at(params.keys, position);
   }
 
 #pragma unroll
   for (int item = 0; item < list_items; ++item) {
     const u32 position = first + item * list_threads;
     if (position > entries) break;
+    const i64 before = position > 0 ? befores[item].value(params.keys) : -1;
+    const i64 key = position < entries ? keys[item].value(params.keys) : params.segments;
     if (position < entries) {
-      if (keys[item] < greater<i64>(befores[item], 0) || keys[item] >= params.segments) {
+      if (key < greater<i64>(before, 0) || key >= params.segments) {
         report(params.status, Fault::segment_id, position);
         bad = true;
       }
       if (params.values != nullptr) params.order[position] = read(params.values + position);
     }
-    const u32 end = clamp<i64>(keys[item], -1, params.segments) + 1;
-    u32 segment = clamp<i64>(befores[item], -1, params.segments) + 1;
+    const u32 end = clamp<i64>(key, -1, params.segments) + 1;
+    u32 segment = clamp<i64>(before, -1, params.segments) + 1;
 #pragma unroll 1
     for (; segment < end; ++segment) {
       if (segment % offset_chunk == 0) segment = end - end % offset_chunk;

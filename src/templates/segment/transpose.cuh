@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(list_threads) label_entries(const LabelParams 
   const FaultVote vote(labels.faulty);
   bool some_bad = false;
   const bool sound = for_each_tile(csr, params.tiling, 1, [&](const Tile& tile, i32) {
-    i64 rows[list_items] = {};
+    Index rows[list_items];
 #pragma unroll
     for (int item = 0; item < list_items; ++item) {
       const i32 index = item * list_threads + threadIdx.x;
@@ -44,15 +44,15 @@ __global__ void __launch_bounds__(list_threads) label_entries(const LabelParams 
       if (index >= tile.entries) break;
       const i32 position = tile.first + index;
       const i32 segment = tile.first_segment + tile.segment_of(position, bounds);
-      const bool padding = rows[item] == params.padding_index && rows[item] >= 0;
-      const bool bad = gathers && !padding && (rows[item] < 0 || rows[item] >= params.rows);
+      const u32 row = rows[item].narrow();
+      const bool padding = row == params.padding_index;
+      const bool bad = gathers && !padding && row >= static_cast<u32>(params.rows);
       if (bad) report(params.status, Fault::index, entry_at(position));
       some_bad |= bad;
       if (padding) atomicAdd(labels.skipped + segment, 1);
-      if (labels.touched != nullptr && !bad && !padding)
-        atomicMax(&touched, static_cast<u32>(rows[item]) + 1);
+      if (labels.touched != nullptr && !bad && !padding) atomicMax(&touched, row + 1);
       write(position, bad || padding ? -1 : segment,
-            bad || padding ? params.rows : static_cast<i32>(rows[item]));
+            bad || padding ? params.rows : static_cast<i32>(row));
     }
   });
   vote.cast(some_bad || !sound);

@@ -69,9 +69,8 @@ struct Heads {
   }
 };
 
-SHAPEJIT_DEVICE u64 cell_at(const LinkPairsParams& params, const SparseGeometry& geometry,
-                            u32 pair) {
-  const u32 key = params.keys[pair];
+SHAPEJIT_DEVICE u64 cell_of(const LinkPairsParams& params, const SparseGeometry& geometry, u32 pair,
+                            u32 key) {
   if (params.form == KeyForm::wide) return u64{key} << 32 | params.low_cells[params.order[pair]];
   return params.form == KeyForm::packed ? key / geometry.low_tap_orders() : key;
 }
@@ -100,12 +99,21 @@ __global__ void __launch_bounds__(Config::threads)
 #pragma unroll
   for (u32 item = 0; item < items; ++item) {
     const u32 pair = first + 32 * item + lane;
-    begins[item] = 0;
     if (pair >= pairs) continue;
     listed[item] = params.order[pair];
-    const u64 cell = cell_at(params, geometry, pair);
+    cells[item] = params.keys[pair];
+    begins[item] = params.keys[pair - (pair > 0)];
+  }
+#pragma unroll
+  for (u32 item = 0; item < items; ++item) {
+    const u32 pair = first + 32 * item + lane;
+    if (pair >= pairs) {
+      begins[item] = 0;
+      continue;
+    }
+    const u64 cell = cell_of(params, geometry, pair, cells[item]);
     cells[item] = static_cast<u32>(cell);
-    begins[item] = pair == 0 || cell != cell_at(params, geometry, pair - 1);
+    begins[item] = pair == 0 || cell != cell_of(params, geometry, pair - 1, begins[item]);
   }
   u32 sites[items];
   u64 heads = 0;
@@ -134,7 +142,8 @@ __global__ void __launch_bounds__(Config::threads)
     if (!kept) continue;
     if (params.form == KeyForm::wide) {
       const SparseGeometry& launched = cloud.geometry;
-      write_output(cloud, launched, output, output_at(cell_at(params, launched, pair), launched));
+      write_output(cloud, launched, output,
+                   output_at(cell_of(params, launched, pair, params.keys[pair]), launched));
     } else {
       write_output(cloud, geometry, output, output_at(cells[item], geometry));
     }

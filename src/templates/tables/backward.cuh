@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(list_threads) label_table_entries(const TableL
   const FaultVote vote(params.faulty);
   bool some_bad = false;
   const bool sound = for_each_tile(csr, tables.tiling, 1, [&](const Tile& tile, i32) {
-    i64 indices[list_items] = {};
+    Index indices[list_items];
 #pragma unroll
     for (int item = 0; item < list_items; ++item) {
       const i32 index = item * list_threads + threadIdx.x;
@@ -43,13 +43,13 @@ __global__ void __launch_bounds__(list_threads) label_table_entries(const TableL
       const u32 feature = (tile.first_segment + segment) / tables.batch;
       const u32 sample = tile.first_segment + segment - feature * tables.batch;
       const TablePlace place = tables.places[feature];
-      const bool bad = static_cast<u64>(indices[item]) >= static_cast<u64>(place.rows);
+      const i64 row = indices[item].value(tables.indices);
+      const bool bad = static_cast<u64>(row) >= static_cast<u64>(place.rows);
       if (bad) report(tables.status, Fault::index, position);
       some_bad |= bad;
       f32 factor = tables.weights != nullptr ? read(tables.weights + position) : 1;
       if (Config::mean) factor /= static_cast<f32>(bounds[segment + 1] - bounds[segment]);
-      write(position, bad ? -1 : place.first_row + indices[item],
-            sample * tables.features + feature, factor);
+      write(position, bad ? -1 : place.first_row + row, sample * tables.features + feature, factor);
     }
   });
   vote.cast(some_bad || !sound);

@@ -37,7 +37,7 @@ template <class Config>
 SHAPEJIT_DEVICE bool stage_bags(const TableParams& params, StagedRows<Config>& staged,
                                 const Tile& tile) {
   constexpr int rounds = StagedRows<Config>::rounds;
-  i64 indices[rounds] = {};
+  Index indices[rounds];
   f32 weights[rounds] = {};
 #pragma unroll
   for (int round = 0; round < rounds; ++round) {
@@ -63,11 +63,11 @@ SHAPEJIT_DEVICE bool stage_bags(const TableParams& params, StagedRows<Config>& s
     const TablePlace place =
         is_single ? first_place : place_of(tile.segment_of(tile.first + index, staged.bounds));
     const u32 width = Config::mixed ? place.width : Config::width;
-    const bool inside = static_cast<u64>(indices[round]) < static_cast<u64>(place.rows);
+    const u64 named = indices[round].value(params.indices);
+    const bool inside = named < static_cast<u64>(place.rows);
     if (!inside) report(params.status, Fault::index, tile.first + index);
-    const u8* const row = inside
-                              ? params.x + place.offset + indices[round] * row_bytes<Config>(width)
-                              : params.nan_row;
+    const u8* const row =
+        inside ? params.x + place.offset + named * row_bytes<Config>(width) : params.nan_row;
     staged.entries[index] = {row, -1, static_cast<u16>(width), weights[round]};
   }
   return staged.finish(tile, [&](i32 index) -> StagedRow<Config> {
@@ -85,7 +85,7 @@ __global__ void __launch_bounds__(Constants::threads, Constants::blocks)
   using Config = TableConfig<Constants>;
   using Result = typename Config::Result;
   __shared__ StagedRows<Config> staged;
-  wait_for_previous_kernel();
+  wait_for_tiles(params.tiling);
 
   const bool sound = for_each_tile(params.csr, params.tiling, 1, [&](const Tile& tile, i32 number) {
     const bool some_empty = stage_bags(params, staged, tile);

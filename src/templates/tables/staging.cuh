@@ -16,6 +16,7 @@ struct TableConfig : Constants {
   using Value = f32;
   using Out = f32;
   static constexpr ReducerKind reducer = ReducerKind::sum;
+  static constexpr bool light = true;
   static constexpr bool largest = true;
   static constexpr bool keep_nan = true;
   static constexpr bool paired = false;
