@@ -73,11 +73,13 @@ struct LinePass {
         kernel(job.geometry.axes[axis].kernel),
         run(std::min(knobs.run, (kernel - 2) | 1)),
         state_bytes(line_state_bytes(job, first_axis)) {
-    across = job.geometry.inner.count > 1;
+    neighbours = job.geometry.inner.count;
     for (int later = axis + 1; later < 3; ++later) {
-      across |= job.geometry.axes[later].input > 1;
+      neighbours *= job.geometry.axes[later].input;
       tap_weight *= job.geometry.axes[later].kernel;
     }
+    // With fewer, as in an RGB image, a warp touches less memory along one line.
+    across = neighbours >= 6;
     const auto needed = static_cast<std::int64_t>(
         std::bit_ceil(static_cast<std::uint64_t>(ceil_div(length(job.geometry), run))));
     groups = std::min(across ? knobs.threads / knobs.lines : knobs.threads,
@@ -108,6 +110,7 @@ struct LinePass {
   int axis;
   int first_axis;
   bool backward;
+  std::int64_t neighbours;  ///< The lines that lie side by side in memory.
   bool across;
   std::int64_t kernel;
   std::int64_t run;
@@ -142,12 +145,14 @@ ResourceEstimate estimate_of(const Job& job, const std::vector<LinePass>& passes
     const double turns = std::log2(1 + real(pass.kernel) / run);
     const double bytes = passes.size() > 1 ? real(job.element_bytes() + pass.state_bytes) / 2
                                            : real(job.element_bytes());
-    const double waste = pass.across ? std::max(32 / (real(pass.lines) * bytes), 1.0) : 1;
+    const double beside =
+        real(pass.across ? std::min(pass.lines, pass.neighbours) : pass.neighbours);
+    const double waste = pass.across ? std::max(32 / (beside * bytes), 1.0) : beside;
     sum.blocks += blocks;
     sum.instructions +=
         blocks * (100 + staged * (12 + merge) + run * (16 + 3 * merge) + turns * (12 + 2 * merge));
     sum.wavefronts += blocks * (staged + run) *
-                      (3 * real(pass.state_bytes) / 4 + (pass.across ? 32 / real(pass.lines) : 1));
+                      (3 * real(pass.state_bytes) / 4 + (pass.across ? 32 / beside : beside));
     sum.round_trips += blocks * (std::ceil(staged / 8) + turns / 8);
     sum.traffic += blocks * real(threads) * (staged + run) * bytes * waste / least_bytes(job);
     sum.registers = std::max(sum.registers, 24 + run * real(pass.state_bytes) / 4);
