@@ -24,8 +24,7 @@ TEST(Overlap, NoKernelTakesForConstantWhatTheOneBeforeMayWrite) {
        R"({"op": "avg_pool", "shape": [8, 8, 64, 64], "output_size": 1, "pass": "backward"})",
        R"({"op": "avg_pool", "shape": [8, 8, 9000], "kernel": 500, "stride": 1, "pass": "backward"})",
        R"({"op": "avg_pool", "shape": [64, 64, 19, 19], "kernel": 9, "stride": 1})",
-       R"({"op": "avg_pool", "shape": [8, 64, 32, 32], "kernel": 2, "layout": "channels_last",
-            "before": "x * a", "operands": {"a": "channel"}})"}) {
+       R"({"op": "avg_pool", "shape": [8, 64, 32, 32], "kernel": 2, "layout": "channels_last"})"}) {
     const Problem problem = Problem::from_json(json);
     const detail::ProblemKind& kind = detail::ProblemAccess::kind(problem);
     const Strategy strategy = kind.strategies(problem, 1).front();

@@ -17,11 +17,28 @@ Stage stage_of(const Job& job, const Strategy& strategy, const Target& target) {
   strategy.refuse("dense pooling has no such algorithm");
 }
 
+class OverlappingQueue final : public Queue {
+ public:
+  explicit OverlappingQueue(const Queue& queue) : queue_(queue) {}
+
+  void launch_with(std::size_t kernel, const LaunchShape& shape,
+                   std::span<const void* const> parameters,
+                   std::span<const std::size_t> sizes) const override {
+    queue_.launch_with(kernel, overlapping(shape), parameters, sizes);
+  }
+  void fill(void* memory, unsigned char value, std::size_t bytes) const override {
+    queue_.fill(memory, value, bytes);
+  }
+
+ private:
+  const Queue& queue_;
+};
+
 }  // namespace
 
 KernelChain::KernelChain(const Job& job, std::vector<Stage> stages,
                          std::vector<jit::KernelSpec>& kernels)
-    : options_(job.options) {
+    : options_(job.options), fused_(job.expressions != nullptr) {
   for (Stage& stage : stages) {
     launches_.push_back({std::move(stage.launch), kernels.size()});
     std::ranges::move(stage.kernels, std::back_inserter(kernels));
@@ -30,8 +47,9 @@ KernelChain::KernelChain(const Job& job, std::vector<Stage> stages,
 
 void KernelChain::launch(Params& params, bool aligned, const Queue& queue) const {
   params.options = options_;
+  const OverlappingQueue overlapped(queue);
   for (std::size_t index = aligned ? 0 : launches_.size() - 1;; ++index) {
-    if (launches_[index].run(params, queue, launches_[index].first)) return;
+    if (launches_[index].run(params, fused_ ? queue : overlapped, launches_[index].first)) return;
   }
 }
 

@@ -19,6 +19,7 @@ class KernelChain {
   };
 
   Options options_;
+  bool fused_;  ///< See `wait_for_inputs`.
   std::vector<Launch> launches_;
 };
 

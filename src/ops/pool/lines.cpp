@@ -213,10 +213,9 @@ Stage line_stage(const Job& job, const Strategy& strategy) {
                                                    std::size_t first) {
     if (passes.size() > 1 && params.partials == nullptr) return false;
     for (const LinePass& pass : passes) {
-      queue.launch(
-          first++,
-          overlapping(linear_launch(pass.blocks(params.geometry), threads, pass.shared_bytes())),
-          params);
+      queue.launch(first++,
+                   linear_launch(pass.blocks(params.geometry), threads, pass.shared_bytes()),
+                   params);
     }
     return true;
   };

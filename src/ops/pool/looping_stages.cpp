@@ -110,7 +110,7 @@ Stage general_stage(const Job& job) {
             params.run = scans ? ceil_div(real_taps(params.geometry), 16) : 1;
             const std::int64_t blocks =
                 std::min(ceil_div(count, general_threads * params.run), most_blocks);
-            queue.launch(first, overlapping(linear_launch(blocks, general_threads)), params);
+            queue.launch(first, linear_launch(blocks, general_threads), params);
             return true;
           }};
 }
@@ -180,11 +180,12 @@ Stage plane_stage(const Job& job, const Strategy& strategy, const Target& target
           std::min({wanted / count, limit, ceil_div(real_taps(params.geometry), per_step)});
     }
     shape.grid[1] = static_cast<unsigned>(params.splits);
-    queue.launch(first, overlapping(shape), params);
+    queue.launch(first, shape, params);
     if (params.splits > 1) {
       shape = linear_launch(ceil_div(output_count(params.geometry) * finishing, finish_threads),
                             finish_threads);
-      queue.launch(first + 1, overlapping(shape), params);
+      shape.overlap = true;
+      queue.launch(first + 1, shape, params);
     }
     return true;
   };
@@ -234,7 +235,7 @@ Stage cover_stage(const Job& job, const Strategy& strategy) {
             const std::int64_t count = threads_for(sums, params, thread_count(params.geometry),
                                                    lanes.along_width ? 1 : lanes.count);
             const std::int64_t blocks = ceil_div(count, threads * turns);
-            queue.launch(first, overlapping(linear_launch(blocks, threads)), params);
+            queue.launch(first, linear_launch(blocks, threads), params);
             return true;
           }};
 }

@@ -49,13 +49,13 @@ Stage after_operands_stage(const Job& job, std::int64_t lanes) {
                                        integer("lanes", lanes)},
                          .general = lanes == 1};
   job.expressions->add_to(kernel);
-  return {
-      {std::move(kernel)}, [lanes](Params& params, const Queue& queue, std::size_t first) {
-        const std::int64_t count = team_threads(
-            params.geometry, lanes, outputs_per_plane(params.geometry), params.fusion.after_slots);
-        queue.launch(first, overlapping(linear_launch(ceil_div(count, threads), threads)), params);
-        return true;
-      }};
+  return {{std::move(kernel)}, [lanes](Params& params, const Queue& queue, std::size_t first) {
+            const std::int64_t count =
+                team_threads(params.geometry, lanes, outputs_per_plane(params.geometry),
+                             params.fusion.after_slots);
+            queue.launch(first, linear_launch(ceil_div(count, threads), threads), params);
+            return true;
+          }};
 }
 
 Dims shape_of_pieces(const Description& problem, Per per, std::int64_t batch, std::int64_t slots) {

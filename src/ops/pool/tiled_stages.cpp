@@ -115,8 +115,7 @@ Stage tile_stage(const Job& job, const Strategy& strategy) {
               Params& params, const Queue& queue, std::size_t first) {
             const std::int64_t count = threads_for(
                 sums, params, tile_threads(params.geometry, tiling, lanes, backward), lanes);
-            queue.launch(first, overlapping(linear_launch(ceil_div(count, threads), threads)),
-                         params);
+            queue.launch(first, linear_launch(ceil_div(count, threads), threads), params);
             return true;
           }};
 }
@@ -165,9 +164,7 @@ Stage staged_stage(const Job& job, const Strategy& strategy) {
           params.staging = launched.staging;
         }
         if (job.sums_planes()) set_slots(params, launched, rule.lanes, threads);
-        queue.launch(first,
-                     overlapping(linear_launch(launched.blocks, threads, launched.shared_bytes)),
-                     params);
+        queue.launch(first, linear_launch(launched.blocks, threads, launched.shared_bytes), params);
         return true;
       }};
 }

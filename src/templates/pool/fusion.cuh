@@ -57,12 +57,12 @@ class Fusion {
       const C* const values = static_cast<const C*>(params.fusion.operands[operand]);
       if (!is_broadcast(per)) continue;
       if (per != Per::scalar && Way == Along::inner && geometry.inner.count > 1) {
-        held_[operand] = load_fresh<planes>(values + (per == Per::plane ? plane : place.inner));
+        held_[operand] = load_constant<planes>(values + (per == Per::plane ? plane : place.inner));
       } else {
         held_[operand] = Vector<C, planes>::of([&](int lane) {
           I number = plane + lane;
           const I index = per == Per::channel ? take(number, channels(params)) : number;
-          return load_fresh<1>(values + (per == Per::scalar ? 0 : index))[0];
+          return load_constant<1>(values + (per == Per::scalar ? 0 : index))[0];
         });
       }
     }
@@ -76,9 +76,9 @@ class Fusion {
   template <class E, int N = Lanes>
   SHAPEJIT_DEVICE Vector<E, N> read(const void* tensor, I offset, bool like_x) const {
     const E* const first = static_cast<const E*>(tensor) + offset;
-    if (N == 1 || is_vector(like_x)) return load_fresh<N>(first);
+    if (N == 1 || is_vector(like_x)) return load_constant<N>(first);
     return Vector<E, N>::of([&](int lane) {
-      return has(lane) ? load_fresh<1>(first + lane * step(like_x)).raw(0) : E{};
+      return has(lane) ? load_constant<1>(first + lane * step(like_x)).raw(0) : E{};
     });
   }
 
@@ -95,7 +95,8 @@ class Fusion {
 
   template <int N = 1, bool Once = false>
   SHAPEJIT_DEVICE Inputs<N> load(I offset) const {
-    return inputs_at(offset, load_fresh<N, Once>(static_cast<const T*>(params_.x) + offset));
+    const T* const from = static_cast<const T*>(params_.x) + offset;
+    return inputs_at(offset, Once ? load_fresh<N, true>(from) : load_constant<N>(from));
   }
 
   template <int N>

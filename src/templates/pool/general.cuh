@@ -37,7 +37,7 @@ SHAPEJIT_DEVICE void compute(const Params& params, const Place<i64>& output) {
 
 template <class Config>
 __global__ void __launch_bounds__(Config::threads) general(const __grid_constant__ Params params) {
-  wait_for_previous_kernel();
+  wait_for_inputs<Config>();
   const Geometry& geometry = params.geometry;
   for (i64 next = thread_number<i64>(Config::threads);; next += i64{gridDim.x} * Config::threads) {
     i64 number = next;

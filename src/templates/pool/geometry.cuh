@@ -3,7 +3,7 @@
 // Windows, positions and argmax forms. `I` is i32 where the plan proves that every offset and
 // product fits, and else i64. With a constant Geometry most of this folds away.
 
-#include "common/numeric.cuh"
+#include "common/vector.cuh"
 #include "pool/params.cuh"
 
 namespace shapejit::device::pool {
@@ -134,6 +134,18 @@ class Fusion;
 
 template <class Config>
 concept Fused = requires { typename Config::Expressions; };
+
+/// Each kernel calls this first, since a plain pool overlaps the kernel before it. A fused one does
+/// not: it reads between its stores, which took up to 22% longer without `load_constant`.
+template <class Config>
+SHAPEJIT_DEVICE void wait_for_inputs() {
+  if constexpr (!Fused<Config>) wait_for_previous_kernel();
+}
+
+template <class Config, int N, class T>
+SHAPEJIT_DEVICE Vector<T, N> load_input(const T* from) {
+  return Fused<Config> ? load_constant<N>(from) : load_fresh<N>(from);
+}
 
 /// A kernel that sums operands' gradients takes its items plane by plane; see plane_sums.cuh.
 template <class Config>

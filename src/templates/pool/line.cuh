@@ -328,7 +328,7 @@ struct LineThread {
 
 template <class Config>
 __global__ void __launch_bounds__(Config::threads) line(const __grid_constant__ Params params) {
-  wait_for_previous_kernel();
+  wait_for_inputs<Config>();
   const Geometry& geometry = geometry_of<Config>(params);
   LineThread<Config> thread{params, geometry};
   thread.locate();

@@ -177,7 +177,7 @@ __global__ void __launch_bounds__(Config::threads) plane(const __grid_constant__
   using State = typename Thread::R::State;
   constexpr const Options& options = Config::options;
   const Geometry& geometry = geometry_of<Config>(params);
-  wait_for_previous_kernel();
+  wait_for_inputs<Config>();
   if constexpr (Config::split) admit_next_kernel();
 
   constexpr int channels = Config::chunk * Thread::results;

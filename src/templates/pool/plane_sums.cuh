@@ -85,7 +85,6 @@ struct PlaneSums {
 template <class Config>
 __global__ void __launch_bounds__(Config::threads)
     after_operands(const __grid_constant__ Params params) {
-  wait_for_previous_kernel();
   using I = typename Config::Index;
   const Geometry& geometry = params.geometry;
   const I outputs = geometry.axes[0].output * geometry.axes[1].output * geometry.axes[2].output;

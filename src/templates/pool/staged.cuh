@@ -362,7 +362,7 @@ SHAPEJIT_DEVICE decltype(auto) staging_of(const Params& params) {
 
 template <class Config>
 __global__ void __launch_bounds__(Config::threads) staged(const __grid_constant__ Params params) {
-  wait_for_previous_kernel();
+  wait_for_inputs<Config>();
   using Block = StagedBlock<Config>;
   const Geometry& geometry = geometry_of<Config>(params);
   const Staging& staging = staging_of<Config>(params);

@@ -62,7 +62,7 @@ SHAPEJIT_DEVICE void run_tile(const Params& params, const Geometry& geometry, I 
 
 template <class Config>
 __global__ void __launch_bounds__(Config::threads) tile(const __grid_constant__ Params params) {
-  wait_for_previous_kernel();
+  wait_for_inputs<Config>();
   using I = typename Config::Index;
   const Geometry& geometry = geometry_of<Config>(params);
   if constexpr (SumsPlanes<Config>) {

@@ -216,7 +216,7 @@ struct TileFrame {
     } else if constexpr (Where == Placement::shared) {
       return load<lanes>(from);
     } else {
-      return load_fresh<lanes>(from);
+      return load_input<Config, lanes>(from);
     }
   }
 

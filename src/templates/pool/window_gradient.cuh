@@ -85,12 +85,15 @@ struct GradientThread {
     const I offset = output.y_offset(geometry);
     const auto dy =
         InputOf<Config, channels>(params, geometry, output)
-            .through_after(output, load_fresh<channels>(static_cast<const T*>(params.dy) + offset));
+            .through_after(output,
+                           load_input<Config, channels>(static_cast<const T*>(params.dy) + offset));
     Vector<T, channels> y{};
-    if (reads_y(options.rule)) y = load_fresh<channels>(static_cast<const T*>(params.y) + offset);
+    if (reads_y(options.rule))
+      y = load_input<Config, channels>(static_cast<const T*>(params.y) + offset);
     Vector<typename Config::MarkType, channels> marks{};
     if (channels > 1 && reads_mark(options.rule)) {
-      marks = load_fresh<channels>(static_cast<typename Config::MarkType*>(params.mark) + offset);
+      marks = load_input<Config, channels>(static_cast<typename Config::MarkType*>(params.mark) +
+                                           offset);
     }
     const auto tap_along = [&](int axis) {
       const I distance = input.at[axis] - window[axis].start;
@@ -241,7 +244,7 @@ struct GradientThread {
 template <class Config>
 __global__ void __launch_bounds__(Config::threads)
     window_gradient(const __grid_constant__ Params params) {
-  wait_for_previous_kernel();
+  wait_for_inputs<Config>();
   using I = typename Config::Index;
   constexpr const Options& options = Config::options;
   const Geometry& geometry = geometry_of<Config>(params);
@@ -273,7 +276,7 @@ struct GeneralGradient : Config {
 template <class Config>
 __global__ void __launch_bounds__(Config::threads)
     general_backward(const __grid_constant__ Params params) {
-  wait_for_previous_kernel();
+  wait_for_inputs<Config>();
   GradientThread<GeneralGradient<Config>> thread{params, params.geometry, params.options};
   const i64 step = i64{gridDim.x} * Config::threads;
   i64 next = thread_number<i64>(Config::threads);
