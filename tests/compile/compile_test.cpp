@@ -79,23 +79,25 @@ class Compile : public testing::TestWithParam<const char*> {
     return spilled;
   }
 
+  /// variety.json has the types and options whose instructions differ between architectures.
+  void compile_every_algorithm() const {
+    auto families = by_algorithm(problems_in("tests/compile"), 256);
+    families.merge(by_algorithm(problems_in("bench/workloads"), 256));
+    ASSERT_FALSE(families.empty());
+    for (const auto& [name, candidates] : families) {
+      for (std::size_t i = 0; i < std::min<std::size_t>(scaled(1), candidates.size()); ++i) {
+        std::ignore = compile(candidates[i]);
+      }
+    }
+  }
+
  private:
   Target target_ = Target::parse(GetParam());
   Engine engine_{
       {.cache_dir = "off", .bundles = std::vector<std::string>{}, .nvrtc = real_nvrtc_path()}};
 };
 
-// variety.json has the types and options whose instructions differ between architectures.
-TEST_P(Compile, EveryAlgorithm) {
-  auto families = by_algorithm(problems_in("tests/compile"), 256);
-  families.merge(by_algorithm(problems_in("bench/workloads"), 256));
-  ASSERT_FALSE(families.empty());
-  for (const auto& [name, candidates] : families) {
-    for (std::size_t i = 0; i < std::min<std::size_t>(scaled(1), candidates.size()); ++i) {
-      std::ignore = compile(candidates[i]);
-    }
-  }
-}
+TEST_P(Compile, EveryAlgorithm) { compile_every_algorithm(); }
 
 TEST_P(Compile, AFusedGradient) {
   const Backward problem{
@@ -113,7 +115,9 @@ TEST_P(Compile, AFusedGradient) {
 
 class Spills : public Compile {};
 
-TEST_P(Spills, NoneInTheDefaultStrategiesOfTheWorkloads) {
+// One test, so that the general kernels are compiled once.
+TEST_P(Spills, EveryAlgorithmCompilesAndNoDefaultOfTheWorkloadsSpills) {
+  compile_every_algorithm();
   const auto families = by_algorithm(problems_in("bench/workloads"), 1);
   ASSERT_FALSE(families.empty());
   for (const auto& [name, candidates] : families) {
@@ -162,7 +166,7 @@ TEST_P(Spills, NoneInAFusedGradient) {
 
 std::string target_name(const testing::TestParamInfo<const char*>& info) { return info.param; }
 
-INSTANTIATE_TEST_SUITE_P(For, Compile, testing::Values("sm_75", "sm_90", "sm_120"), target_name);
+INSTANTIATE_TEST_SUITE_P(For, Compile, testing::Values("sm_75", "sm_120"), target_name);
 INSTANTIATE_TEST_SUITE_P(For, Spills, testing::Values("sm_90"), target_name);
 
 }  // namespace

@@ -75,7 +75,9 @@ std::vector<std::string> command_for(const Sources& sources) {
                                    "-std=c++20",
                                    "-O" + std::to_string(setting("SHAPEJIT_HOST_OPTIMIZE", 0)),
                                    "-g1",
+                                   "-gno-column-info",
                                    "-pipe",
+                                   "--param=ggc-min-heapsize=1000000",
                                    "-w",
                                    "-shared",
                                    "-fPIC",
@@ -93,12 +95,14 @@ std::vector<std::string> command_for(const Sources& sources) {
                                    "-nostdinc",
                                    "-nostdlib",
                                    "-I."};
+  // Checks by calls compile about a tenth faster, and compiling is most of a test's time.
   if (dlsym(RTLD_DEFAULT, "__asan_init") != nullptr) {
-    command.insert(command.end(),
-                   {"-fsanitize=address,alignment,bounds,shift,signed-integer-overflow,"
-                    "integer-divide-by-zero,return,unreachable",
-                    "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope",
-                    "--param=asan-use-after-return=0"});
+    command.insert(
+        command.end(),
+        {"-fsanitize=address,alignment,bounds,shift,signed-integer-overflow,"
+         "integer-divide-by-zero,return,unreachable",
+         "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope",
+         "--param=asan-use-after-return=0", "--param=asan-instrumentation-with-call-threshold=0"});
   }
   command.insert(command.end(), sources.definitions.begin(), sources.definitions.end());
   command.insert(command.end(), {unit_name, "-lgcc", "-o", "module"});
