@@ -99,10 +99,10 @@ std::vector<std::string> command_for(const Sources& sources) {
   if (dlsym(RTLD_DEFAULT, "__asan_init") != nullptr) {
     command.insert(
         command.end(),
-        {"-fsanitize=address,alignment,bounds,shift,signed-integer-overflow,"
-         "integer-divide-by-zero,return,unreachable",
-         "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope",
-         "--param=asan-use-after-return=0", "--param=asan-instrumentation-with-call-threshold=0"});
+        {"-fsanitize=address,alignment,bounds,shift,signed-integer-overflow",
+         "-fsanitize=integer-divide-by-zero,return,unreachable", "-fno-sanitize-recover=all",
+         "-fno-sanitize-address-use-after-scope", "--param=asan-use-after-return=0",
+         "--param=asan-instrumentation-with-call-threshold=0"});
   }
   command.insert(command.end(), sources.definitions.begin(), sources.definitions.end());
   command.insert(command.end(), {unit_name, "-lgcc", "-o", "module"});
