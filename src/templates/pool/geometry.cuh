@@ -135,7 +135,7 @@ class Fusion;
 template <class Config>
 concept Fused = requires { typename Config::Expressions; };
 
-/// Each kernel calls this first, since a plain pool overlaps the kernel before it. A fused one does
+/// A stage calls this first, since a plain pool overlaps the kernel before it. A fused one does
 /// not: it reads between its stores, which took up to 22% longer without `load_constant`.
 template <class Config>
 SHAPEJIT_DEVICE void wait_for_inputs() {
