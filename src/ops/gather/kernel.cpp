@@ -131,7 +131,7 @@ void Kernel::set_prefetch(device::GatherParams& params, std::int64_t blocks) con
   auto& [first, second] = params.tiling.early;
   if (role_.gradient() || reduction.ordered) return;
   if (reduction.gather) {
-    first = per_entry(params.indices.data, params.indices.wide ? 8 : 4);
+    first = per_entry(params.indices.data, params.indices.element_bytes());
   } else if (reduction.x_stride == reduction.width) {
     first = per_entry(params.x, reduction.width * role_.value_bytes());
   }

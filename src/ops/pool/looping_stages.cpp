@@ -184,8 +184,7 @@ Stage plane_stage(const Job& job, const Strategy& strategy, const Target& target
     if (params.splits > 1) {
       shape = linear_launch(ceil_div(output_count(params.geometry) * finishing, finish_threads),
                             finish_threads);
-      shape.overlap = true;
-      queue.launch(first + 1, shape, params);
+      queue.launch(first + 1, overlapping(shape), params);
     }
     return true;
   };

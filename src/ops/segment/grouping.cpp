@@ -59,7 +59,8 @@ device::Csr Grouping::csr(const Structure& structure, const Arrays& arrays) cons
   csr.step =
       static_cast<device::u32>(ceil_div(sizes.entries, std::max<std::int64_t>(sizes.segments, 1)));
   if (form_ == Segments::starts && sizes.segments > 0) {
-    csr.offsets.data = static_cast<const std::byte*>(csr.offsets.data) + (csr.offsets.wide ? 8 : 4);
+    csr.offsets.data =
+        static_cast<const std::byte*>(csr.offsets.data) + csr.offsets.element_bytes();
     csr.listed = static_cast<device::u32>(sizes.segments - 1);
     csr.unread = 1;
   }

@@ -171,10 +171,8 @@ void SoftmaxKernels::launch(const Queue& queue, device::GatherParams params,
   params.tiling = partition_.launch(queue, csr, variant.size, rest, params.status);
   const std::int64_t tiles =
       std::min<std::int64_t>(params.tiling.tiles, largest_count / variant.size.slabs);
-  LaunchShape shape = linear_launch(tiles * variant.size.slabs, variant.threads);
-  shape.overlap = true;
-  queue.launch(variant.first_kernel, shape, params);
-  shape.overlap = false;
+  const LaunchShape shape = linear_launch(tiles * variant.size.slabs, variant.threads);
+  queue.launch(variant.first_kernel, overlapping(shape), params);
   queue.launch(variant.first_kernel + 1, shape, params);
 }
 

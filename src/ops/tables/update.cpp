@@ -122,9 +122,7 @@ class UpdatePass {
         .constants = memory.constants,
         .squares = static_cast<float*>(arguments.squares),
         .momentum = static_cast<float*>(arguments.momentum)};
-    LaunchShape shape = segment::list_launch(entries);
-    shape.overlap = true;
-    queue.launch(list_kernel_, shape, params);
+    queue.launch(list_kernel_, overlapping(segment::list_launch(entries)), params);
     walk_.launch(queue, params, params.tables, memory.walk);
   }
 

@@ -178,9 +178,9 @@ LaunchShape Walk::cut(const Queue& queue, device::TableParams& tables, void* wor
       all, items_, std::max<std::int64_t>(ceil_div(all, most_tiles(all)), 32), wave);
   tables.tiling = partition_.launch(queue, tables.csr, {items, std::min(items_ / 4, items / 2), 1},
                                     workspace, tables.status);
-  tables.tiling.early[0] = gather::prefetch_of(
-      tables.indices.data, std::int64_t{tables.csr.entries} * (tables.indices.wide ? 8 : 4),
-      std::min<std::int64_t>(tables.tiling.tiles, wave));
+  tables.tiling.early[0] =
+      gather::prefetch_of(tables.indices.data, tables.csr.entries * tables.indices.element_bytes(),
+                          std::min<std::int64_t>(tables.tiling.tiles, wave));
   return overlapping(linear_launch(tables.tiling.tiles, threads_));
 }
 

@@ -121,7 +121,7 @@ struct Tile {
   }
 };
 
-/// A kernel that follows the partition calls this before it reads the tiling.
+/// Waits for the partition, and meanwhile prefetches the tiling's `early` arrays.
 SHAPEJIT_DEVICE void wait_for_tiles(const Tiling& tiling) {
 #pragma unroll
   for (const Prefetch& early : tiling.early) {

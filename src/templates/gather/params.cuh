@@ -57,6 +57,8 @@ struct TermRows {
 struct IndexList {
   const void* data = nullptr;
   bool wide = false;
+
+  [[nodiscard]] constexpr i64 element_bytes() const { return wide ? 8 : 4; }
 };
 
 /// Entries in segments. Positions count entries in segment order. There is an offset for each

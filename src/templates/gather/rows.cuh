@@ -53,10 +53,6 @@ struct StagedTile {
  private:
   static constexpr int rounds = divide_up<int>(Config::capacity, Config::threads);
 
-  static SHAPEJIT_DEVICE i32 position_in(const Tile& tile, int round) {
-    return tile.first + lesser<i32>(round * Config::threads + threadIdx.x, tile.entries - 1);
-  }
-
   /// Reads for all rounds before it writes, so that the loads overlap. Returns whether this
   /// thread met an index outside the table.
   SHAPEJIT_DEVICE bool fill_entries(const Input& input, const Tile& tile) {
@@ -66,7 +62,8 @@ struct StagedTile {
     i32 own_numbers[rounds];
 #pragma unroll
     for (int round = 0; round < rounds; ++round) {
-      const i32 position = position_in(tile, round);
+      const i32 position =
+          tile.first + lesser<i32>(round * Config::threads + threadIdx.x, tile.entries - 1);
       if constexpr (Input::gradient) {
         sources[round].low =
             linked_segment(input, position, own_scalars[round], own_numbers[round]);
